@@ -1,0 +1,92 @@
+"""Outputs that appear whole or not at all, and JSON documents that carry a format version."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from wardcast.errors import WardcastError
+
+
+def require_free(path: Path, *, overwrite: bool = False, marker: str | None = None) -> None:
+    """Refuse an output path that is taken. An empty folder is free.
+
+    Even `overwrite` replaces a folder only if it holds `marker`, the file that shows it to be an earlier output of
+    the same kind, so a mistyped path cannot delete the user's own files.
+    """
+    if not path.exists() or (marker and path.is_dir() and not any(path.iterdir())):
+        return
+    if not overwrite:
+        raise WardcastError(f"{path} already exists. Choose another path, or pass --overwrite to replace it.")
+    if not ((path / marker).is_file() if marker else path.is_file()):
+        raise WardcastError(f"{path} is not an earlier output of this command, so it is kept. Choose another path.")
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A private folder next to `path`, on the same disk and under the same governance, removed afterwards."""
+    path = path.resolve()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", suffix=".partial", dir=path.parent))
+    except OSError as error:
+        raise WardcastError(f"{path} cannot be written: {error.strerror}. Choose another path.") from error
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def whole_file(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a temporary path to write; it becomes `path` if the block succeeds."""
+    require_free(path, overwrite=overwrite)
+    with scratch_beside(path) as scratch:
+        draft = scratch / path.name
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        require_free(path, overwrite=overwrite)
+        draft.replace(path)
+
+
+@contextmanager
+def whole_folder(path: Path, marker: str, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield an empty folder to fill; it becomes `path` if the block succeeds. See `require_free` for `marker`."""
+    require_free(path, overwrite=overwrite, marker=marker)
+    path = path.resolve()
+    with scratch_beside(path) as scratch:
+        draft, previous = scratch / "new", scratch / "old"
+        draft.mkdir()
+        yield draft
+        require_free(path, overwrite=overwrite, marker=marker)
+        try:
+            if path.exists():
+                path.rename(previous)
+            draft.rename(path)
+        finally:
+            if previous.exists() and not path.exists():
+                previous.rename(path)
+
+
+def write_document(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": f"wardcast-{kind}", "version": version, **content}, indent=1, allow_nan=False)
+    with whole_file(path, overwrite=True) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """The content that `write_document` was given."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise WardcastError(f"{path} cannot be read: {error}. Restore it from a copy, or make it again.") from error
+    if not isinstance(content, dict) or content.pop("format", None) != f"wardcast-{kind}":
+        raise WardcastError(f"{path} is not a Wardcast {kind} file. Check the path.")
+    if (found := content.pop("version", None)) != version:
+        raise WardcastError(f"{path} has format version {found}; this release reads {version}. Upgrade Wardcast.")
+    return content
