@@ -1,0 +1,1 @@
+"""Embeddings, backbones, concept modules and heads."""
