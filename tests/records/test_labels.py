@@ -1,0 +1,42 @@
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+from wardcast.errors import WardcastError
+from wardcast.records import open_dataset, read_label_rows
+
+NOON = datetime(2021, 3, 4, 12)
+
+
+def test_label_folder_keeps_every_row_in_order(tmp_path):
+    rows = pl.DataFrame({"patient_id": [2, 1, 1], "prediction_time": [NOON] * 3, "boolean_value": [None] * 3})
+    rows.cast({"patient_id": pl.Int32, "prediction_time": pl.Datetime("ns")}).write_parquet(tmp_path / "0.parquet")
+    rows.clear().write_parquet(tmp_path / "1.parquet")
+    assert read_label_rows(tmp_path).rows() == [(2, NOON), (1, NOON), (1, NOON)]
+    assert read_label_rows(tmp_path / "1.parquet").schema == read_label_rows(tmp_path).schema
+
+
+@pytest.mark.parametrize("written", ["2021-03-04T12:00:00.000", "2021-03-04 12:00", "2021-03-04T07:00:00-05:00"])
+def test_csv_from_a_spreadsheet_is_read(tmp_path, written):
+    (tmp_path / "at.csv").write_bytes(
+        f"\ufeffSubject_ID,prediction_time\r\n9007199254740993,{written}\r\n\r\n".encode()
+    )
+    assert read_label_rows(tmp_path / "at.csv").rows() == [(2**53 + 1, NOON)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [("1,03/04/2021", "not ISO"), ("1,", "no value"), ("x,2021-03-04", "plain")]
+)
+def test_unreadable_label_row_is_refused(tmp_path, row, message):
+    (tmp_path / "at.csv").write_text(f"subject_id,prediction_time\n{row}\n")
+    with pytest.raises(WardcastError, match=rf"at\.csv.*{message}"):
+        read_label_rows(tmp_path / "at.csv")
+
+
+def test_zoned_labels_are_refused_for_naive_events():
+    data = open_dataset(pl.DataFrame({"subject_id": [1], "time": [NOON], "code": ["HR"]}))
+    labels = pl.DataFrame({"subject_id": [1], "prediction_time": [NOON]})
+    assert read_label_rows(labels, data=data).equals(labels)
+    with pytest.raises(WardcastError, match="label frame has times with a zone and the events frame"):
+        read_label_rows(labels.with_columns(pl.col("prediction_time").dt.replace_time_zone("UTC")), data=data)
