@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ def scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def files_under(folder: Path, suffix: str, skip: frozenset[str] | set[str] = frozenset()) -> list[Path]:
+def files_under(folder: Path, suffix: str | tuple[str, ...], skip: Collection[str] = ()) -> list[Path]:
     """Files at any depth, through links, without hidden ones or those named in `skip`."""
 
     def wanted(name: str) -> bool:
