@@ -1,7 +1,7 @@
 """Causal attention over a sliding window, with a cache that is carried and reset.
 
 One task is one head of one lane. Its cached rows and the chunk's are copied into one run, in which step t is row
-`window - 1 + t`. Scores are laid out from the oldest visible row, so the arithmetic is the same however a record is cut.
+`window - 1 + t`. Scores are laid out from the oldest visible row, so cutting a record changes no arithmetic.
 """
 
 from typing import Any
