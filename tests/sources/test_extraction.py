@@ -64,6 +64,7 @@ FORMS = {
     "blank lines": "\n" + stay().replace("\n", "\n \n") + "|" * 40,
     "no last newline": stay().strip(),
     "empty cells": stay().replace("NaN", ""),
+    "trailing separator": stay().replace("\n", "|\n"),
     "padded": stay().replace("|", " | "),
     "quoted commas": "\n".join('"' + line.replace("|", '","') + '"' for line in LINES),
     "columns reversed": "\n".join("|".join(reversed(line.split("|"))) for line in LINES),
@@ -128,7 +129,8 @@ def test_tar_cut_between_two_records_is_refused(tmp_path):
         (stay(ICULOS=[3, "NaN", 4]), "line 3: ICULOS is empty"),
         (stay(Gender=2), "line 2: Gender is 2, not 0 or 1"),
         (stay(Unit1=["NaN", 1, 1]), "line 3: Unit1 is 1, unlike"),
-        (stay().replace("HR|", "Pulse|"), 'line 1: the header lacks "HR" and has the unknown column "Pulse"'),
+        (stay().replace("HR|", "Pulse|"), "line 1: the header lacks HR"),
+        (stay().replace("HR|", "HR|hr|"), "line 1: the header repeats HR"),
         ("Export\n" + stay(), "line 1: this is not the header"),
         (stay().encode("utf-16"), "not UTF-8"),
         (COLUMNS, "has no rows"),
@@ -155,10 +157,11 @@ def test_wrong_source_or_input_is_named(tmp_path):
 
 
 def test_report_accounts_for_every_row_and_is_saved(tmp_path):
-    folder = save(tmp_path / "in", p1=stay() + "\n", p2=stay())
+    folder = save(tmp_path / "in", p1=stay() + "\n", p2=stay().replace("\n", "|Remarks\n"))
     report = extract("physionet-2019", [folder], tmp_path / "out", split="hospital_b")
     expected = {"files": 2, "blank_lines": 1, "rows_read": 6, "rows_without_measurements": 2, "measurements": 6}
     assert expected.items() <= report.items()
+    assert report["ignored_columns"] == ["Remarks"]
     assert report["splits"] == {"hospital_b": 2} and report["events"] == 18
     assert report.items() <= json.loads((tmp_path / "out/metadata/wardcast.json").read_text()).items()
 

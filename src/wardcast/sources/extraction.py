@@ -31,15 +31,18 @@ def extract(
     if overwrite and (inside := [given for given in inputs if given.resolve().is_relative_to(Path(out).resolve())]):
         raise WardcastError(f"Replacing {out} would delete the input {inside[0]}. Choose another path.")
     records = numbered(read_files(inputs, spec.files.suffix), spec.files)
-    counts, codes = Counter[str](), Counter[str]()
+    counts, codes, ignored = Counter[str](), Counter[str](), set[str]()
     with write_dataset(out, spec.metadata, spec.code_table(), overwrite=overwrite) as writer:
         while files := dict(islice(records, FILES_PER_SHARD)):
-            events, shard_counts = read_records(files, spec)
+            parsed = parse_tables(list(files.values()), spec.columns, spec.files.missing)
+            events, shard_counts = read_records(parsed.rows, files, spec)
             splits = hashed_splits(pl.Series(list(files)), seed)
             writer.add(events, splits if split is None else splits.with_columns(split=pl.lit(split)))
-            counts.update(shard_counts)
+            counts.update(shard_counts, blank_lines=parsed.blank_lines)
+            ignored |= parsed.ignored_columns
             codes.update(dict(events["code"].value_counts().rows()))
-        writer.report.update(source=source, seed=seed, **counts, events_by_code=dict(sorted(codes.items())))
+        writer.report.update(source=source, seed=seed, **counts, ignored_columns=sorted(ignored))
+        writer.report.update(events_by_code=dict(sorted(codes.items())))
     return writer.report
 
 
@@ -59,8 +62,7 @@ def numbered(files: Iterable[File], naming: Files) -> Iterator[tuple[int, File]]
         yield number, file
 
 
-def read_records(files: dict[int, File], spec: SourceSpec) -> tuple[pl.DataFrame, dict[str, int]]:
-    rows, blank_lines = parse_tables(list(files.values()), spec.columns, spec.files.missing)
+def read_records(rows: pl.DataFrame, files: dict[int, File], spec: SourceSpec) -> tuple[pl.DataFrame, dict[str, int]]:
     numbers = {file.name: number for number, file in files.items()}
     rows = rows.with_columns(subject_id=pl.col("file").replace_strict(numbers, return_dtype=pl.Int64))
     rows = rows.sort("subject_id", spec.hours, maintain_order=True)
@@ -69,7 +71,6 @@ def read_records(files: dict[int, File], spec: SourceSpec) -> tuple[pl.DataFrame
     values = measured.to_series()
     counts = {
         "files": len(files),
-        "blank_lines": blank_lines,
         "rows_read": len(rows),
         "rows_with_measurements": int((values > 0).sum()),
         "rows_without_measurements": int((values == 0).sum()),

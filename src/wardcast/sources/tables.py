@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -39,13 +40,19 @@ def split_header(file: File) -> tuple[str, int, list[str]]:
     return lines[header - 1], header, lines[header:]
 
 
-def parse_tables(files: Sequence[File], columns: Sequence[str], missing: Sequence[str]) -> tuple[pl.DataFrame, int]:
-    """`file`, `line` and `columns` as Float64, null where `missing`; and the number of blank lines skipped."""
+class Parsed(NamedTuple):
+    rows: pl.DataFrame  # file, line, and the wanted columns as Float64
+    blank_lines: int
+    ignored_columns: set[str]
+
+
+def parse_tables(files: Sequence[File], columns: Sequence[str], missing: Sequence[str]) -> Parsed:
+    """Read `columns` from every file. A cell is null only if it is spelled as one of `missing`."""
     by_header = defaultdict(list)
     for file in files:
         header, number, lines = split_header(file)
         by_header[header].append((file.name, number, "\n".join(lines)))
-    parts, blank = [], 0
+    parts, blank, ignored = [], 0, set()
     for header, tables in by_header.items():
         text = pl.DataFrame(tables, schema=["file", "line", "text"], orient="row")
         text = text.with_columns(pl.col("text").str.split("\n"))
@@ -55,33 +62,36 @@ def parse_tables(files: Sequence[File], columns: Sequence[str], missing: Sequenc
         blank += len(every_line) - len(filled) + sum(number - 1 for _, number, _ in tables)
         separator = max(SEPARATORS, key=header.count)
         names = match_header(header.split(separator), columns, f"{tables[0][0]}, line {tables[0][1]}")
-        parts.append(parse_lines(filled, separator, names, missing).select("file", "line", *columns))
-    return pl.concat(parts), blank
+        ignored |= set(names) - {*columns, ""}
+        parts.append(parse_cells(filled, split_cells(filled, separator, names, columns), missing))
+    return Parsed(pl.concat(parts), blank, ignored)
 
 
 def match_header(header: Sequence[str], columns: Sequence[str], where: str) -> list[str]:
-    """The header in the spec's spelling. Other columns are refused, since their values would be lost unseen."""
+    """The header, with each of `columns` in it once and in the spec's spelling."""
     spelled = {column.lower(): column for column in columns}
-    names = [spelled.get(name.strip(PADDING).lower(), name) for name in header]
-    faults = {
-        "lacks": [column for column in columns if column not in names],
-        "has the unknown column": [name for name in names if name not in columns],
-        "repeats": [column for column in columns if names.count(column) > 1],
-    }
-    if len(faults["lacks"]) == len(columns):
+    names = [spelled.get(name.lower(), name) for name in (cell.strip(PADDING) for cell in header)]
+    absent = [column for column in columns if column not in names]
+    if len(absent) == len(columns):
         raise WardcastError(f"{where}: this is not the header, {'|'.join(columns[:3])}|... Make that the first line.")
-    if causes := [f'{fault} "{found[0]}"' for fault, found in faults.items() if found]:
-        raise WardcastError(f"{where}: the header {' and '.join(causes)}. Use the columns as published.")
+    if absent:
+        raise WardcastError(f"{where}: the header lacks {', '.join(absent)}. Name the columns as published.")
+    if repeated := [column for column in columns if names.count(column) > 1]:
+        raise WardcastError(f"{where}: the header repeats {', '.join(repeated)}. Keep one column of each name.")
     return names
 
 
-def parse_lines(lines: pl.DataFrame, separator: str, names: list[str], missing: Sequence[str]) -> pl.DataFrame:
+def split_cells(lines: pl.DataFrame, separator: str, names: list[str], columns: Sequence[str]) -> pl.DataFrame:
     widths = lines["text"].str.count_matches(separator, literal=True) + 1
     cause = f"it has {{}} fields and the header has {len(names)}, so it is cut short or misaligned"
     refuse_rows(lines, widths != len(names), cause, widths)
-    cells = lines["text"].str.split_exact(separator, len(names) - 1).struct.rename_fields(names).struct.unnest()
+    cells = lines["text"].str.split_exact(separator, len(names) - 1).struct.unnest()
+    return cells.select(pl.nth(names.index(column)).alias(column) for column in columns)
+
+
+def parse_cells(lines: pl.DataFrame, cells: pl.DataFrame, missing: Sequence[str]) -> pl.DataFrame:
     numbers = cells.select(pl.all().cast(pl.Float64, strict=False))
-    for name in names:
+    for name in cells.columns:
         if numbers[name].has_nulls():
             text = cells[name].str.strip_chars(PADDING)
             values = text.cast(pl.Float64, strict=False)
