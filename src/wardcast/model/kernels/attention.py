@@ -23,6 +23,7 @@ from wardcast.model.kernels.simd import (
     keep_first,
     largest,
     load32,
+    prefetch,
     store,
     total,
 )
@@ -32,6 +33,13 @@ SCALE = HEAD_WIDTH**-0.5
 _KEYS, _VALUES, _D_KEYS, _D_VALUES = range(4)
 
 
+@subroutine(forceinline=True)
+def _fetch_head(row: Pointer) -> None:
+    """A head's columns in successive rows lie too far apart for the hardware to foresee."""
+    prefetch(row, 0)
+    prefetch(row, 16)
+
+
 @subroutine
 def _gather(cache: Array, qkv: Array, lane: int, column: int, part: int, run: Pointer) -> None:
     """Copy one head's keys (part 1) or values (part 2) to `run`."""
@@ -39,6 +47,7 @@ def _gather(cache: Array, qkv: Array, lane: int, column: int, part: int, run: Po
     for row in range(cached):
         store(run, row * HEAD_WIDTH, load32(at(cache, lane, row), column))
     for t in range(qkv.shape[1]):
+        _fetch_head(at(qkv, lane, t + 16, part * width + column))
         store(run, (cached + t) * HEAD_WIDTH, load32(at(qkv, lane, t), part * width + column))
 
 
@@ -78,6 +87,8 @@ def _attend(worker: int, first: int, last: int, args: Pointer) -> None:
         for t in range(steps):
             visible = 1 if at(starts, lane)[t] else earlier + 1
             oldest, earlier = cached + t + 1 - visible, min(visible, cached)
+            _fetch_head(at(qkv, lane, t + 4, column))
+            _fetch_head(at(out, lane, t + 4, column))
             weight, peak, sums = at(weights, lane, head, t), np.float32(-np.inf), full32(0)
             for j in range(0, visible, 32):
                 scores = _combine(at(qkv, lane, t, column), HEAD_WIDTH, at(transposed, worker, 0, oldest + j), stride)
@@ -124,6 +135,11 @@ def _attend_backward(worker: int, first: int, last: int, args: Pointer) -> None:
         for t in range(steps):
             visible = 1 if at(starts, lane)[t] else earlier + 1
             oldest, earlier = cached + t + 1 - visible, min(visible, cached)
+            _fetch_head(at(qkv, lane, t + 4, column))
+            _fetch_head(at(out, lane, t + 4, column))
+            _fetch_head(at(d_out, lane, t + 4, column))
+            for part in range(3):
+                _fetch_head(at(d_qkv, lane, t, part * width + column))
             weight, grad_row = at(weights, lane, head, t), at(d_out, lane, t, column)
             query, grad = load32(at(qkv, lane, t), column), load32(grad_row, 0)
             mean = total(grad * load32(at(out, lane, t), column))
