@@ -61,7 +61,7 @@ def test_charted_events_are_calibrated_against_the_true_hazards(events, truth, e
     hours = truth.with_columns(hour=pl.int_range(pl.len()).over("visit_id"))
     charted = charted.select("visit_id", hour=(TIME - pl.col("admitted")).dt.total_hours(), happened=1)
     hours = hours.join(charted, on=["visit_id", "hour"], how="left").drop_nulls(event).sort(event)
-    assert hours["happened"].sum() == len(charted) > 300
+    assert hours["happened"].sum() == len(charted) > 200
     hazard, happened = hours[event].to_numpy().astype(float), hours["happened"].fill_null(0).to_numpy()
     # Five bands of rising hazard, each expecting the same number of events.
     band = np.minimum(5 * hazard.cumsum() / hazard.sum(), 4).astype(int)

@@ -43,9 +43,9 @@ def arrive(frailty: np.ndarray, random: np.random.Generator) -> Columns:
     state = {
         "stay": np.arange(count),
         "frailty": frailty,
-        "pathogen": 2.0 * insults(logistic(-1.25 + 0.3 * frailty), count, random),
-        "cardiac_insult": 1.8 * insults(logistic(-2.1 + 0.4 * frailty), count, random),
-        "renal_insult": 1.2 * insults(logistic(-2.9 + 0.5 * frailty), count, random),
+        "pathogen": 2.0 * insults(logistic(-2.1 + 0.3 * frailty), count, random),
+        "cardiac_insult": 1.8 * insults(logistic(-3.4 + 0.4 * frailty), count, random),
+        "renal_insult": 1.2 * insults(logistic(-4.0 + 0.5 * frailty), count, random),
     }
     state["infection"] = 0.3 * state["pathogen"]
     state["shock"] = 0.2 * state["cardiac_insult"]
@@ -60,18 +60,18 @@ def hazards(state: Columns, hour: int) -> Columns:
     deficit = hypoperfusion(state)
     illness = 0.5 * infection + deficit + 0.5 * kidney
 
-    death = 0.05 * logistic(-5.6 + 2.0 * illness + 0.6 * frailty - 0.5 * icu)
+    death = 0.05 * logistic(-5.9 + 2.2 * illness + 0.6 * frailty - 0.5 * icu)
     discharge = 0.05 * logistic(min(hour, 240) / 40 - 2.6 - 2.0 * illness - 0.3 * frailty)
     can_go_home = ~icu & ~vasopressor
     stays = 1 - death - discharge * can_go_home
     # event: (who is at risk, the highest hourly probability, log-odds of the share of it that applies)
     changes = {
-        "sepsis": (~septic, 0.08, -6.0 + 3.4 * infection + 0.4 * frailty - 0.7 * antibiotic),
+        "sepsis": (~septic, 0.08, -5.6 + 2.8 * infection + 0.4 * frailty - 0.7 * antibiotic),
         "antibiotic_start": (~antibiotic, 0.2, -5.8 + 2.8 * infection + 1.5 * septic * infection),
         "antibiotic_stop": (antibiotic, 0.04, 1.0 - 5.0 * infection),
-        "vasopressor_start": (~vasopressor, 0.15, -7.4 + 4.4 * shock + 0.8 * icu),
+        "vasopressor_start": (~vasopressor, 0.15, -6.4 + 3.4 * shock + 0.8 * icu),
         "vasopressor_stop": (vasopressor, 0.15, 2.0 - 5.0 * shock),
-        "icu_admission": (~icu, 0.4, -7.8 + 2.3 * illness + 5.0 * vasopressor),
+        "icu_admission": (~icu, 0.4, -7.0 + 1.7 * illness + 5.0 * vasopressor),
         "icu_discharge": (icu & ~vasopressor, 0.08, 1.5 - 2.5 * illness),
     }
     within = {
@@ -100,17 +100,17 @@ def advance(state: Columns, happened: Columns, random: np.random.Generator) -> C
     for switch, (start, stop) in SWITCHES.items():
         later[switch] = state[switch] ^ (happened[start] | happened[stop] if stop else happened[start])
 
-    chance = 0.0003 * np.exp(0.4 * state["frailty"])
+    chance = 0.00115 * np.exp(0.4 * state["frailty"])
     clearance = np.where(state["on_antibiotic"], 0.025, 0.004)
-    later["pathogen"] = state["pathogen"] * (1 - clearance) + 2.0 * insults(1.5 * chance, count, random)
-    later["cardiac_insult"] = state["cardiac_insult"] * 0.986 + 1.8 * insults(0.7 * chance, count, random)
-    later["renal_insult"] = state["renal_insult"] * 0.99
+    later["pathogen"] = state["pathogen"] * (1 - clearance) + 2.0 * insults(1.2 * chance, count, random)
+    later["cardiac_insult"] = state["cardiac_insult"] * 0.986 + 1.8 * insults(0.8 * chance, count, random)
+    later["renal_insult"] = state["renal_insult"] * 0.99 + 1.2 * insults(0.5 * chance, count, random)
 
     # process: (the level it drifts to, its time constant in hours)
     drifts = {
-        "infection": (state["pathogen"], 24),
-        "shock": (state["cardiac_insult"] + (0.1 + 0.9 * state["septic"]) * state["infection"], 16),
-        "kidney_injury": (state["renal_insult"] + 0.7 * hypoperfusion(state), 30),
+        "infection": (state["pathogen"], 16),
+        "shock": (state["cardiac_insult"] + (0.1 + 0.9 * state["septic"]) * state["infection"], 11),
+        "kidney_injury": (state["renal_insult"] + 0.7 * hypoperfusion(state), 24),
     }
     for name, (level, hours) in drifts.items():
         noise = (0.01 + 0.03 * state[name]) * random.standard_normal(count)
