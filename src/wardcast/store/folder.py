@@ -1,0 +1,124 @@
+"""A store on disk: one raw file per column, and `store.json`, which describes them."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wardcast.errors import WardcastError, suggest
+from wardcast.files import read_document, write_document
+from wardcast.store.tables import Codes, Events, Outcomes, Steps, Subjects, Visits, ranges
+
+MARKER = "store.json"
+VERSION = 1
+TABLES = {
+    "events": Events,
+    "steps": Steps,
+    "subjects": Subjects,
+    "visits": Visits,
+    "outcomes": Outcomes,
+    "codes": Codes,
+}
+
+
+@dataclass(frozen=True)
+class Store:
+    events: Events
+    steps: Steps
+    subjects: Subjects
+    visits: Visits
+    outcomes: Outcomes
+    codes: Codes
+    codebook: dict[str, Any]  # definitions, vocabulary and bins: all that is needed to prepare other data alike
+    splits: list[str]
+    counts: dict[str, int]  # what became of every input row
+    simulated: bool
+    fingerprint: str
+
+    def subjects_in(self, split: str | None) -> np.ndarray:
+        """Rows of `subjects` in the split (all of them for None), by id, so that sharding changes nothing."""
+        rows = np.argsort(self.subjects.subject_id)
+        if split is None:
+            return rows
+        if split not in self.splits:
+            raise WardcastError(f'The data has no split named "{split}". {suggest(split, self.splits)}')
+        return rows[self.subjects.split[rows] == self.splits.index(split)]
+
+    def fitting_subjects(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those to train on and those to tune on. Without a tuning split, every tenth training subject tunes."""
+        train = self.subjects_in("train")
+        if "tuning" in self.splits and len(tuning := self.subjects_in("tuning")):
+            return train, tuning
+        if len(train) < 2:
+            raise WardcastError("The data has one training subject and none for tuning. Give it more subjects.")
+        return np.delete(train, np.s_[::10]), train[::10]
+
+    def steps_of(self, subjects: np.ndarray) -> np.ndarray:
+        return ranges(self.subjects.first_step[subjects], self.subjects.step_count[subjects])[0]
+
+    def at_risk(self, steps: np.ndarray, events: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """(steps, events): at `time`, the step's visit is still open and the event has not begun in it."""
+        visit = self.steps.visit[steps]
+        if not len(self.visits.start):
+            return np.zeros((len(steps), len(events)), bool)
+        in_visit = (visit >= 0) & (time < self.visits.closed_at[visit])
+        return in_visit[:, None] & (self.outcomes.onset[visit][:, events] > time[:, None])
+
+    def subject_digests(self, subjects: np.ndarray) -> np.ndarray:
+        """Tells the same patient in two data sets from two patients who merely share an id."""
+        columns = (self.subjects.subject_id, self.subjects.birth, self.steps.time[self.subjects.first_step])
+        rows = np.stack(columns, axis=1)[subjects]
+        digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
+        return np.frombuffer(bytearray().join(digests), np.int64)
+
+
+class StoreWriter:
+    """Appends rows to the tables, so that memory holds one shard at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.rows = dict.fromkeys(TABLES, 0)
+        self.columns: dict[str, dict[str, Any]] = {}
+        self.digests: dict[str, Any] = {}
+
+    def append(self, **tables: Any) -> None:
+        for name, table in tables.items():
+            self.rows[name] += len(table[0])
+            for field, values in table._asdict().items():
+                column, values = f"{name}.{field}", np.ascontiguousarray(values)
+                self.columns[column] = {"dtype": values.dtype.str, "shape": [self.rows[name], *values.shape[1:]]}
+                raw = values.reshape(-1).view(np.uint8).data
+                self.digests.setdefault(column, hashlib.sha256()).update(raw)
+                with (self.folder / f"{column}.bin").open("ab") as file:
+                    file.write(raw)
+
+    def finish(self, codebook: dict[str, Any], splits: list[str], counts: dict[str, int], simulated: bool) -> None:
+        digests = {column: digest.hexdigest() for column, digest in self.digests.items()}
+        fingerprint = hashlib.sha256(json.dumps([digests, codebook, splits], sort_keys=True).encode()).hexdigest()
+        content = {"fingerprint": fingerprint, "simulated": simulated, "splits": splits, "counts": counts}
+        write_document(
+            self.folder / MARKER, "store", VERSION, content | {"columns": self.columns, "codebook": codebook}
+        )
+
+
+def is_store(path: Path) -> bool:
+    return (path / MARKER).is_file()
+
+
+def open_store(folder: Path) -> Store:
+    content = read_document(folder / MARKER, "store", VERSION)
+    columns = content.pop("columns")
+
+    def mapped(column: str) -> np.ndarray:
+        path, dtype, shape = folder / f"{column}.bin", np.dtype(columns[column]["dtype"]), columns[column]["shape"]
+        size = int(np.prod(shape)) * dtype.itemsize
+        if not path.is_file() or path.stat().st_size != size:
+            raise WardcastError(f"{path} is missing or cut short. Copy the store again, or run `wardcast prepare`.")
+        return np.asarray(np.memmap(path, dtype, "r", shape=tuple(shape))) if size else np.empty(shape, dtype)
+
+    tables = {name: table(*(mapped(f"{name}.{field}") for field in table._fields)) for name, table in TABLES.items()}  # type: ignore[attr-defined]
+    tables["codes"] = Codes(*map(np.array, tables["codes"]))  # small, and numba compiles read-only arrays apart
+    return Store(**tables, **content)
