@@ -1,0 +1,101 @@
+"""Resolve each distinct code, once, into arrays that the events index."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardcast.clinical.definitions import Conversion, Mapping, Registry
+from wardcast.store import FAMILIES, Role
+
+
+@dataclass(frozen=True)
+class Meanings:
+    """One row per code."""
+
+    signal: np.ndarray  # position in the registry, or -1
+    unknown_unit: np.ndarray  # the item is a signal, in a unit that cannot be converted
+    conversion: np.ndarray  # (codes, 2): add, then multiply
+    plausible: np.ndarray  # (codes, 2)
+    may_be_fraction: np.ndarray
+    family: np.ndarray
+    drug_classes: np.ndarray
+    roles: dict[str, np.ndarray]
+
+    @property
+    def role_bits(self) -> np.ndarray:
+        return np.sum([self.roles[role.name.lower()] * role.value for role in Role], axis=0).astype(np.uint8)
+
+    def readings(self, code: np.ndarray, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each event's signal, and its value in that signal's unit. An implausible reading loses both."""
+        signal = self.signal[code]
+        rows = np.flatnonzero(signal >= 0)
+        code = code[rows]
+        converted = (value[rows] + self.conversion[code, 0]) * self.conversion[code, 1]
+        converted[self.may_be_fraction[code] & (converted <= 1)] *= 100
+        # 100.4 F must be 38.0 C exactly, or float error decides who has a fever.
+        converted = converted.round(4)
+        plausible = (converted >= self.plausible[code, 0]) & (converted <= self.plausible[code, 1])
+        value = value.astype(np.float32)
+        value[rows] = np.where(plausible, converted, np.nan)
+        signal[rows[~plausible]] = -1
+        return signal, value
+
+
+def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meanings:
+    def matches(pattern: str, flags: int = 0) -> np.ndarray:
+        search = re.compile(pattern, flags).search
+        return np.fromiter((search(code) is not None for code in codes), bool, len(codes))
+
+    family = np.full(len(codes), FAMILIES.index("other"), np.int8)
+    for name, pattern in reversed(registry.families.items()):
+        family[matches(pattern)] = FAMILIES.index(name)
+    drug_classes = np.zeros(len(codes), np.int64)
+    for row in np.flatnonzero(family == FAMILIES.index("medication")):
+        patterns = enumerate(registry.drug_classes.values())
+        drug_classes[row] = sum(1 << bit for bit, pattern in patterns if re.search(pattern, codes[row].lower()))
+
+    meanings = Meanings(
+        signal=np.full(len(codes), -1, np.int16),
+        unknown_unit=np.zeros(len(codes), bool),
+        conversion=np.zeros((len(codes), 2)),
+        plausible=np.zeros((len(codes), 2)),
+        may_be_fraction=np.zeros(len(codes), bool),
+        family=family,
+        drug_classes=drug_classes,
+        roles={role: matches(pattern) for role, pattern in mapping.roles.items()},
+    )
+    spelling = {_plain(other): _plain(unit) for unit, others in registry.unit_spellings.items() for other in others}
+    for row, name, unit in _measurements(codes, registry, mapping):
+        signal = registry.signals[name]
+        conversions = {_plain(unit): rule for unit, rule in (signal.convert | {signal.unit: Conversion()}).items()}
+        if (rule := conversions.get(spelling.get(_plain(unit), _plain(unit)))) is None:
+            meanings.unknown_unit[row] = True
+            continue
+        meanings.signal[row] = list(registry.signals).index(name)
+        meanings.conversion[row] = rule.add, rule.multiply / rule.divide
+        meanings.plausible[row], meanings.may_be_fraction[row] = signal.plausible, signal.may_be_fraction
+    return meanings
+
+
+def recognise(codes: Sequence[str], registry: Registry, mappings: Sequence[Mapping]) -> Mapping:
+    """The mapping that finds the most signals among the codes; the first one on a tie."""
+    return max(mappings, key=lambda mapping: len({name for _, name, _ in _measurements(codes, registry, mapping)}))
+
+
+def _measurements(codes: Sequence[str], registry: Registry, mapping: Mapping) -> list[tuple[int, str, str]]:
+    """(row, signal, unit) of each code whose item is a signal."""
+    signal_of = {signal.loinc: name for name, signal in registry.signals.items()}
+    signal_of |= {name: name for name in registry.signals if mapping.items_are_signal_names}
+    signal_of |= {item: name for name, items in mapping.items.items() for item in items}
+    pattern, found = re.compile(mapping.measurement), []
+    for row, code in enumerate(codes):
+        if (parts := pattern.match(code)) and (name := signal_of.get(parts["item"])):
+            assumed = mapping.item_units.get(parts["item"], registry.signals[name].unit)
+            found.append((row, name, assumed if parts["unit"] == mapping.no_unit else parts["unit"]))
+    return found
+
+
+def _plain(unit: str) -> str:
+    return unit.replace(" ", "").casefold()

@@ -1,0 +1,15 @@
+# What holds for any MEDS data. Every other mapping starts from this one.
+# `measurement` picks the item and its unit out of a code. An item is looked up in `items`, then as a LOINC code.
+measurement: ^LOINC/(?P<item>[\d-]+)//(?P<unit>.+)$
+roles:
+  birth: ^MEDS_BIRTH(//|$)
+  death: ^(MEDS_DEATH|HOSPITAL_DISCHARGE//(?i:died|expired))(//|$)
+  admission: ^(HOSPITAL_)?ADMISSION(//|$)
+  discharge: ^(HOSPITAL_)?DISCHARGE(//|$)
+  icu_admission: ^ICU_ADMISSION(//|$)
+  icu_discharge: ^ICU_DISCHARGE(//|$)
+  female: ^(GENDER|SEX)//(?i:f|female)$
+  male: ^(GENDER|SEX)//(?i:m|male)$
+  sepsis: ^SEPSIS_(ONSET|ON_ARRIVAL)$
+# These are judged in hindsight: they set onsets and never reach a model.
+label_only: [sepsis]

@@ -1,0 +1,82 @@
+"""Divide records into visits. A step's visit depends only on what was charted at or before it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from wardcast.clinical.definitions import Definition
+from wardcast.store import HOUR, NEVER, EndReason, Role
+
+VISIT_GAP = 72 * HOUR  # where discharges are not charted, a longer silence ends a visit
+
+
+class VisitRule(Definition):
+    """What a data set charts about its visits, judged once for the data set and never per patient.
+
+    A new id opens a visit; without ids, an admission; without either, an event after a gap.
+    """
+
+    ids: bool
+    admissions: bool
+    discharges: bool
+
+
+class Stays(NamedTuple):
+    """One row per visit."""
+
+    first_step: np.ndarray
+    end: np.ndarray
+    reason: np.ndarray  # EndReason
+
+    @property
+    def closed_at(self) -> np.ndarray:
+        return np.where(self.reason <= EndReason.DEATH, self.end, NEVER)
+
+
+def find_visits(
+    rule: VisitRule, time: np.ndarray, starts: np.ndarray, roles: np.ndarray, new_id: np.ndarray, has_id: np.ndarray
+) -> tuple[np.ndarray, Stays]:
+    """Each step's visit (-1 between visits), and the visits.
+
+    Per step: `roles` has the Role bits of its events; `new_id`, whether one carries a visit id that the subject has
+    not had before; `has_id`, whether one carries the latest such id.
+    """
+    opens = new_id if rule.ids else (roles & Role.ADMISSION.value) > 0
+    by_gaps = not (rule.ids or rule.admissions)
+    visit, *stays = _find(time, starts, roles, opens, has_id & rule.ids, rule.ids, by_gaps, rule.discharges)
+    return visit, Stays(*stays)
+
+
+@njit(cache=True, nogil=True)
+def _find(
+    time: np.ndarray, starts: np.ndarray, roles: np.ndarray, opens: np.ndarray, has_id: np.ndarray, by_ids: bool,
+    by_gaps: bool, discharges_charted: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
+    visit, first_step, end = np.empty_like(time), np.empty_like(time), np.empty_like(time)
+    reason = np.empty(len(time), np.int8)
+    current, seen_at, is_open, dead = -1, 0, False, False
+    for step in range(len(time)):
+        now = time[step]
+        if starts[step]:
+            is_open = dead = False
+        inside = is_open and (discharges_charted or has_id[step] or now - seen_at <= VISIT_GAP)
+        discharged = (roles[step] & Role.DISCHARGE.value) > 0
+        if not dead and (opens[step] or (by_gaps and not inside)):
+            if inside and discharged:  # a transfer: the discharge is the earlier visit's
+                end[current], reason[current], discharged = now, EndReason.DISCHARGE.value, False
+            current += 1
+            first_step[current], reason[current] = step, EndReason.LAST_EVENT.value
+            is_open = inside = True
+        dead |= (roles[step] & Role.DEATH.value) > 0
+        visit[step] = current if inside else -1
+        if inside:
+            end[current] = now
+            if has_id[step] or not by_ids:
+                seen_at = now
+            if dead or discharged:
+                reason[current] = EndReason.DEATH.value if dead else EndReason.DISCHARGE.value
+            elif discharges_charted and (step + 1 == len(time) or starts[step + 1]):
+                reason[current] = EndReason.END_OF_DATA.value  # still in hospital when the data was drawn
+        is_open &= not (dead or discharged)
+    return visit, first_step[: current + 1], end[: current + 1], reason[: current + 1]

@@ -1,0 +1,46 @@
+"""MEDS to store, one batch of subjects at a time."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from wardcast.errors import WardcastError
+from wardcast.prepare.codebook import Codebook, adapt_codebook, fit_codebook
+from wardcast.prepare.encode import Encoder
+from wardcast.prepare.survey import survey
+from wardcast.progress import track
+from wardcast.records import Dataset
+from wardcast.store import StoreWriter
+
+log = logging.getLogger(__name__)
+
+
+def write_store(data: Dataset, folder: Path, codebook: dict[str, Any] | None = None, split: str | None = None) -> None:
+    """Fill `folder` with the data, or with one split of it. Without a run's `codebook`, fit one on the training split."""
+    splits = sorted(data.splits["split"].unique())
+    if codebook is None and "train" not in splits:
+        raise WardcastError(
+            f"{data.name} has no training split, only {', '.join(splits)}. "
+            "List some subjects as `train` in metadata/subject_splits.parquet."
+        )
+    chosen = [split] if split in splits else None
+    found = survey(data, chosen, values=codebook is None)
+    book = fit_codebook(found) if codebook is None else adapt_codebook(Codebook(**codebook), found)
+    encoder, writer, counts = Encoder(book, found.codes, data.splits, splits), StoreWriter(folder), Counter[str]()
+    for batch in track(data.batches(chosen), "Preparing", data.count_batches(chosen)):
+        tables, tally = encoder.encode(batch.events, writer.rows)
+        writer.append(**tables)
+        counts.update(batch.counts)
+        counts.update(tally)
+    del counts["rows_kept"]
+    if not counts["events"]:
+        raise WardcastError(f"{data.name} has no timed events besides births. Check its `time` column.")
+    writer.append(codes=encoder.codes)
+    writer.finish(book.model_dump(mode="json"), splits, {name: n for name, n in counts.items() if n}, data.simulated)
+    if counts["values_in_unknown_units"]:
+        codes = [code for code, unknown in zip(found.codes, encoder.meanings.unknown_unit, strict=True) if unknown]
+        log.warning("No rule reads these codes, whose units cannot be converted: %s", ", ".join(codes[:10]))
+    if codebook is not None and counts["events_with_unknown_tokens"] > counts["events"] / 5:
+        share = counts["events_with_unknown_tokens"] / counts["events"]
+        log.warning("%.0f%% of the events in %s have codes that the run has not learned.", 100 * share, data.name)

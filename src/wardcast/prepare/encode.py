@@ -1,0 +1,114 @@
+"""One batch of MEDS subjects as rows of the store's tables."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from wardcast.clinical.meanings import resolve
+from wardcast.clinical.outcomes import outcome_table
+from wardcast.clinical.rules import Rules
+from wardcast.clinical.visits import find_visits
+from wardcast.prepare.codebook import Codebook, input_rows
+from wardcast.store import NEVER, Codes, Events, Steps, Subjects, Timeline, Visits
+from wardcast.tokens.vocabulary import UNKNOWN
+
+
+class Encoder:
+    def __init__(self, book: Codebook, codes: list[str], subject_splits: pl.DataFrame, splits: list[str]) -> None:
+        self.book, self.code_type = book, pl.Enum(codes)
+        self.splits = subject_splits.with_columns(pl.col("split").cast(pl.Enum(splits)).to_physical().cast(pl.Int32))
+        self.meanings = resolve(codes, book.registry, book.mapping)
+        self.rules = Rules(book.registry, book.concepts)
+        facts = {code: place for place, code in enumerate(book.panel.facts)}
+        self.codes = Codes(
+            family=self.meanings.family,
+            roles=self.meanings.role_bits,
+            drug_classes=self.meanings.drug_classes,
+            fact=np.array([facts.get(code, -1) for code in codes], np.int16),
+            **book.vocabulary.lookup(codes, self.meanings, book.registry),
+        )
+
+    def encode(self, events: pl.DataFrame, written: dict[str, int]) -> tuple[dict[str, Any], dict[str, int]]:
+        """The tables, numbered on from the `written` rows of each, and what became of the rows of `events`."""
+        rows = events.with_columns(
+            pl.col("code").cast(self.code_type).to_physical().cast(pl.Int32), pl.col("time").to_physical()
+        )
+        inputs, counts = self._inputs(rows)
+        steps = inputs.select(pl.struct("subject_id", "time").rle_id().diff().ne_missing(0)).to_series().arg_true()
+        offsets = np.append(steps.to_numpy(), len(inputs)).astype(np.int64)
+        time, owner = (
+            inputs["time"].gather(steps).to_numpy(writable=True),
+            inputs["subject_id"].gather(steps).to_numpy(),
+        )
+        subject_id, first_step, step_count = np.unique(owner, return_index=True, return_counts=True)
+        starts = np.zeros(len(time), bool)
+        starts[first_step] = True
+
+        def per_step(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
+            return combine.reduceat(values, offsets[:-1])
+
+        subjects = pl.DataFrame({"subject_id": subject_id}).with_row_index("subject").cast({"subject": pl.Int64})
+        role_times = self._role_times(rows, subjects)
+        birth = np.full(len(subjects), NEVER)
+        np.minimum.at(birth, role_times["birth"]["subject"].to_numpy(), role_times["birth"]["time"].to_numpy())
+
+        code, charted = inputs["code"].to_numpy(writable=True), inputs["numeric_value"].to_numpy()
+        signal, value = self.meanings.readings(code, charted)
+        new_id, has_id = (per_step(np.logical_or, inputs[name].to_numpy()) for name in ("new_id", "has_id"))
+        roles = per_step(np.bitwise_or, self.codes.roles[code])
+        visit, stays = find_visits(self.book.visits, time, starts, roles, new_id, has_id)
+        timeline = Timeline(time, starts, visit, np.repeat(birth, step_count), offsets, code, signal, value)
+        flags, _ = self.rules.advance(self.rules.initial_state(), timeline)
+        by_concept = dict(zip(self.book.concepts, flags.T, strict=True))
+        outcomes = outcome_table(
+            list(self.book.outcomes.values()), self.book.mapping, timeline, stays, by_concept, role_times
+        )
+
+        split = subjects.join(self.splits, on="subject_id", how="left", maintain_order="left")["split"].to_numpy()
+        static_count = per_step(np.add, inputs["static"].to_numpy().astype(np.int64))[first_step]
+        subject_of_visit = np.searchsorted(first_step, stays.first_step, side="right") - 1
+        visit = np.where(visit >= 0, visit + written["visits"], -1)
+        tables = {
+            "events": Events(code, signal, value),
+            "steps": Steps(time, offsets[:-1] + written["events"], np.diff(offsets), visit, flags),
+            "subjects": Subjects(subject_id, split, birth, first_step + written["steps"], step_count, static_count),
+            "visits": Visits(subject_of_visit + written["subjects"], time[stays.first_step], stays.closed_at),
+            "outcomes": outcomes,
+        }
+        has_value = ~np.isnan(charted)
+        return tables, counts | {
+            "events": len(code),
+            "events_with_unknown_tokens": int((self.codes.tokens == UNKNOWN).all(axis=1)[code].sum()),
+            "values_implausible": int((has_value & np.isnan(value)).sum()),
+            "values_in_unknown_units": int((has_value & self.meanings.unknown_unit[code]).sum()),
+        }
+
+    def _inputs(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
+        """The rows that a model reads, in an order that the file's own has no say in. Static facts get the first time."""
+        static = rows["time"].is_null().to_numpy()
+        is_input = input_rows(self.meanings, self.book.mapping, rows["code"].to_numpy(), static)
+        timed_subjects = rows["subject_id"].filter(is_input & ~static).unique().implode()
+        inputs = rows.filter(pl.Series(is_input) & pl.col("subject_id").is_in(timed_subjects))
+        inputs = inputs.sort("subject_id", "time", "code", "numeric_value", "visit_id")
+        visit_id = pl.when(pl.col("time").is_not_null()).then("visit_id")
+        inputs = inputs.with_columns(
+            pl.col("time").backward_fill(),
+            static=pl.col("time").is_null(),
+            new_id=visit_id.is_not_null() & pl.struct("subject_id", visit_id).is_first_distinct(),
+        ).with_columns(
+            has_id=(pl.col("visit_id") == pl.when("new_id").then("visit_id").forward_fill()).fill_null(False)
+        )
+        return inputs, {
+            "births_and_labels": int((~is_input & ~static).sum()),
+            "dropped_happening_without_time": int((~is_input & static).sum()),
+            "dropped_subject_without_timed_events": int(is_input.sum()) - len(inputs),
+        }
+
+    def _role_times(self, rows: pl.DataFrame, subjects: pl.DataFrame) -> dict[str, pl.DataFrame]:
+        roles = self.meanings.roles
+        marked = rows.filter(np.any(list(roles.values()), axis=0)[rows["code"].to_numpy()]).drop_nulls("time")
+        marked = marked.join(subjects, on="subject_id", maintain_order="left")
+        return {
+            role: marked.filter(has[marked["code"].to_numpy()]).select("subject", "time") for role, has in roles.items()
+        }

@@ -1,0 +1,30 @@
+"""The first pass over the data: which codes it has, and how the training split uses them."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from wardcast.progress import track
+from wardcast.records import Dataset
+
+KEYS = ("code", "train", "static", "value")
+
+
+@dataclass(frozen=True)
+class Survey:
+    codes: list[str]  # sorted
+    uses: pl.DataFrame  # code (a position in `codes`), train, static, value, count, with_visit_id
+
+
+def survey(data: Dataset, splits: list[str] | None, *, values: bool) -> Survey:
+    """Values are counted at four significant digits: such counts add up exactly over shards, in bounded memory."""
+    train = pl.col("subject_id").is_in(data.splits.filter(split="train")["subject_id"].implode())
+    value = pl.when(train & values).then(pl.col("numeric_value").cast(pl.Float64).round_sig_figs(4))
+    totals: list[pl.DataFrame] = []
+    for batch in track(data.batches(splits), "Reading", data.count_batches(splits)):
+        rows = batch.events.with_columns(train=train, static=pl.col("time").is_null(), value=value)
+        counted = rows.group_by(KEYS).agg(count=pl.len(), with_visit_id=pl.count("visit_id"))
+        counted = counted.with_columns(pl.col("count", "with_visit_id").cast(pl.Int64))
+        totals = [pl.concat([*totals, counted]).group_by(KEYS).sum()]
+    codes = totals[0]["code"].unique().sort()
+    return Survey(codes.to_list(), totals[0].with_columns(pl.col("code").cast(pl.Enum(codes)).to_physical()))
