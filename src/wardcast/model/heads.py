@@ -1,0 +1,64 @@
+"""What the network forecasts: the next step, and the competing hazards of each event."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wardcast.model.concepts import Parts
+from wardcast.model.kernels.linear import Linear
+from wardcast.model.kernels.losses import HAZARD_BINS
+from wardcast.model.settings import Names
+
+# The right edges of the time bins.
+EDGE_MINUTES = (1, 5, 15, 30, *(60 * hours for hours in (1, 2, 4, 8, 12, 24, 48, 72, 168, 720)))
+GAP_BINS = len(EDGE_MINUTES) + 2  # a gap of exactly 0 comes first, and an open tail last
+SIZE_EDGES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
+
+
+class Forecast(NamedTuple):
+    """Logits, one row per position. Those of the next events are large, and are left for whoever needs them."""
+
+    state: Tensor  # (positions, width): what the heads read
+    gap: Tensor  # (positions, GAP_BINS): the hazard that the next step falls in each bin
+    size: Tensor  # (positions, size bins): how many events it has
+    hazards: Tensor  # (positions, events, 2, HAZARD_BINS): onset and leaving, each against neither
+
+
+class Heads(nn.Module):
+    def __init__(self, names: Names, width: int) -> None:
+        super().__init__()
+        self.next_event = Linear(width, len(names.tokens), bias=False)
+        self.next_event_bias = nn.Parameter(torch.zeros(GAP_BINS, len(names.tokens)))
+        self.next_step = Linear(width, GAP_BINS + len(SIZE_EDGES) + 1)
+        self.events = len(names.alerts) + len(names.auxiliary)
+        outputs = Linear(width, max(self.events, 1) * 2 * HAZARD_BINS)
+        with torch.no_grad():  # start near rare events, whose hazard grows with the width of the bin
+            hours = torch.tensor([0, *EDGE_MINUTES]).diff() / 60
+            outputs.bias.view(-1, HAZARD_BINS)[:, : len(hours)] = (0.005 * hours).log()
+        self.hazards = nn.Sequential(Linear(width, width), nn.SiLU(), outputs)
+
+    def forward(self, parts: Parts) -> Forecast:
+        state = parts.total()
+        gap, size = self.next_step(state).tensor_split([GAP_BINS], dim=1)
+        hazards = self.hazards(state).unflatten(1, (-1, 2, HAZARD_BINS))
+        return Forecast(state, gap, size, hazards if self.events else hazards[:, :0])
+
+    def next_event_probabilities(self, forecast: Forecast) -> Tensor:
+        """(positions, tokens): the chance that a random member of the next step is each token, over all gaps."""
+        hazard = forecast.gap.sigmoid()[:, :-1]
+        reached = nn.functional.pad((1 - hazard).cumprod(1), (1, 0), value=1.0)
+        gap = reached * nn.functional.pad(hazard, (0, 1), value=1.0)
+        logits = self.next_event(forecast.state)
+        return sum(
+            (gap[:, [b]] * (logits + bias).softmax(1) for b, bias in enumerate(self.next_event_bias)), torch.zeros(1)
+        )
+
+
+def cumulative_risks(hazards: Tensor) -> tuple[Tensor, Tensor]:
+    """By each bin's right edge, (..., time bins): the cumulative incidence, and the chance of being event-free and still observed."""
+    logits = hazards[..., : len(EDGE_MINUTES)].double()
+    onset, _, neither = nn.functional.pad(logits, (0, 0, 0, 1)).softmax(-2).unbind(-2)
+    event_free = neither.cumprod(-1)
+    reached = nn.functional.pad(event_free[..., :-1], (1, 0), value=1.0)
+    return (reached * onset).cumsum(-1), event_free

@@ -1,0 +1,139 @@
+"""The run folder. It holds no path and no code, so it can be moved, and loading it executes nothing."""
+
+import json
+import platform
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from wardcast.errors import WardcastError
+from wardcast.files import read_document, whole_file, write_document
+from wardcast.model.embedding import TIMING_FEATURES, Inputs
+from wardcast.model.network import Network
+from wardcast.model.settings import ModelSettings, Names
+
+MARKER = "run.json"
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+SUBJECTS = "subjects.safetensors"
+LOG = "log.jsonl"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a run is, fixed when its training begins."""
+
+    settings: dict[str, Any]
+    names: dict[str, list[str]]
+    left_out: dict[str, str]  # alert events that the data does not support, with the reason
+    data: dict[str, Any]  # the training data's fingerprint, size and row counts, and whether it is simulated
+    environment: dict[str, str]
+    codebook: dict[str, Any]
+
+    def save(self, folder: Path) -> None:
+        write_document(folder / MARKER, "run", VERSION, asdict(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Manifest":
+        if not (folder / MARKER).is_file():
+            raise WardcastError(f"{folder} is not a run: it has no {MARKER}. Give a folder that `wardcast train` made.")
+        return cls(**read_document(folder / MARKER, "run", VERSION))
+
+    def build_network(self) -> Network:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.settings["seed"])
+            return Network(ModelSettings(**self.settings["model"]), Names(**self.names))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run, ready to score."""
+
+    folder: Path
+    manifest: Manifest
+    network: Network
+    selected_step: int
+
+    def log(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in (self.folder / LOG).read_text(encoding="utf-8").splitlines()]
+
+    def fitted_subjects(self) -> Tensor:
+        """Digests of the subjects that trained or tuned it."""
+        return read_tensors(self.folder / SUBJECTS)[0]["digests"]
+
+
+def environment() -> dict[str, str]:
+    packages = {name: version(name) for name in ("wardcast", "torch", "numpy", "numba")}
+    system = {"python": platform.python_version(), "system": platform.system(), "machine": platform.machine()}
+    return (
+        packages
+        | system
+        | {"vectors": torch.backends.cpu.get_cpu_capability(), "threads": str(torch.get_num_threads())}
+    )
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+    with whole_file(path, overwrite=True) as draft:
+        draft.write_bytes(save({name: t.contiguous() for name, t in tensors.items()}, {"notes": json.dumps(notes)}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, json.loads(file.metadata()["notes"])  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise WardcastError(f"{path} cannot be read: {error}. Restore it from a copy, or train again.") from error
+
+
+def write_log(folder: Path, entries: list[dict[str, Any]]) -> None:
+    with whole_file(folder / LOG, overwrite=True) as draft:
+        draft.write_text("".join(json.dumps(entry) + "\n" for entry in entries), encoding="utf-8")
+
+
+def finish_run(folder: Path, network: Network, selected_step: int) -> None:
+    """The weights file is what marks a run as finished."""
+    notes = {"selected_step": selected_step, "canary": canary(network.eval()).tolist()}
+    write_tensors(folder / WEIGHTS, network.state_dict(), notes)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def load_run(folder: Path) -> Run:
+    manifest = Manifest.load(folder)
+    if not (folder / WEIGHTS).is_file():
+        raise WardcastError(f"{folder} has not finished training. Run the same `wardcast train` command with --resume.")
+    weights, notes = read_tensors(folder / WEIGHTS)
+    network = manifest.build_network().eval()
+    network.load_state_dict(weights)
+    if not torch.allclose(canary(network), torch.tensor(notes["canary"]), rtol=1e-3, atol=1e-3):
+        raise WardcastError(
+            f"{folder} gives other outputs here than where it was trained, so its scores cannot be trusted. "
+            f"Restore {WEIGHTS} from a copy, or install the versions listed in {MARKER}."
+        )
+    return Run(folder, manifest, network, notes["selected_step"])
+
+
+@torch.no_grad()
+def canary(network: Network) -> Tensor:
+    """The mean and spread of every head's output on a fixed input that needs no random generator."""
+
+    def wave(*shape: int) -> Tensor:
+        return torch.arange(torch.Size(shape).numel(), dtype=torch.float64).sin().float().view(shape)
+
+    names, index = network.names, torch.arange(128)
+    token, kind, channel = (7 * index % max(len(rows), 1) for rows in (names.tokens, names.kinds, names.channels))
+    starts, timing, history = (
+        (index[:64] % 32 == 0).view(2, 32),
+        wave(64, TIMING_FEATURES),
+        wave(64, len(names.history)),
+    )
+    inputs = Inputs(starts, wave(2, 32).abs(), timing, history, 2 * torch.arange(65), token, kind, channel, wave(128))
+    encoded, _ = network(inputs, network.backbone.initial_state(2))
+    outputs = [*network.heads(encoded.parts), network.heads.next_event(encoded.state), *(encoded.readout or ())]
+    return torch.stack([torch.stack(torch.std_mean(output)) for output in outputs if output.numel()])

@@ -1,0 +1,1 @@
+"""Feeds, the objective and the training loop."""

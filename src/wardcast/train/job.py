@@ -1,0 +1,146 @@
+"""From a store and settings to a run folder."""
+
+import logging
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from wardcast import runs
+from wardcast.errors import WardcastError, suggest
+from wardcast.files import whole_folder
+from wardcast.history import Panel
+from wardcast.model.settings import Names
+from wardcast.store import FAMILIES, NEVER, Store
+from wardcast.train.feed import Feed
+from wardcast.train.loop import Phase, Trainer
+from wardcast.train.objective import forecast_terms
+from wardcast.train.settings import Settings
+from wardcast.train.stream import TrainingFeed
+from wardcast.train.targets import TargetReader
+
+log = logging.getLogger(__name__)
+TUNING_POSITIONS = 200_000  # scored at each check
+KNOT_POSITIONS = 400_000  # read to place the history curves' knots, of which KNOT_ROWS are kept
+KNOT_ROWS = 20_000
+
+
+def train_run(store: Store, settings: Settings, folder: Path, *, resume: bool, overwrite: bool) -> None:
+    manifest, trainer = plan(store, settings)
+    train, tuning = store.fitting_subjects()
+    if resume and (folder / runs.MARKER).is_file():
+        _require_same(runs.Manifest.load(folder), manifest, folder)
+        if (folder / runs.WEIGHTS).is_file():
+            log.info("%s has already finished training.", folder)
+            return
+    else:
+        with whole_folder(folder, runs.MARKER, overwrite=overwrite) as draft:
+            manifest.save(draft)
+            digests = np.sort(store.subject_digests(np.concatenate([train, tuning])))
+            runs.write_tensors(draft / runs.SUBJECTS, {"digests": torch.from_numpy(digests)}, {})
+    feed = trainer.feed.feed
+    tuning = _sample(tuning, feed.lengths, TUNING_POSITIONS)
+    trainer.fit(folder, lambda: feed.single_pass(tuning))
+    runs.finish_run(folder, trainer.network, trainer.notes["best_step"])
+
+
+def plan(store: Store, settings: Settings) -> tuple[runs.Manifest, Trainer]:
+    """The run that these settings ask for on this data, at step 0."""
+    train, tuning = store.fitting_subjects()
+    feed = Feed(store, by_event=settings.step == "event", history=settings.history)
+    positions = int(feed.lengths[train].sum())
+    settings = settings.sized_for(positions)
+    names, left_out = _choose_names(store, train, settings)
+    data = {
+        "fingerprint": store.fingerprint,
+        "simulated": store.simulated,
+        "train_subjects": len(train),
+        "tuning_subjects": len(tuning),
+        "train_positions": positions,
+        "counts": store.counts,
+    }
+    manifest = runs.Manifest(asdict(settings), asdict(names), left_out, data, runs.environment(), store.codebook)
+
+    network = manifest.build_network()
+    if network.embedding.history is not None:
+        sample = _sample(train, feed.lengths, KNOT_POSITIONS)
+        stride = max(1, int(feed.lengths[sample].sum()) // KNOT_ROWS)
+        rows = [chunk.inputs.history[np.flatnonzero(chunk.slots.real)[::stride]] for chunk in feed.single_pass(sample)]
+        network.embedding.history.fit(torch.cat(rows))
+    schedule, targets = settings.train, TargetReader(feed, names)
+    steps = math.ceil((schedule.epochs or 1) * positions / (schedule.lanes * schedule.chunk_steps))
+    steps = min(steps, settings.max_steps or steps)
+    phase = Phase(steps, int(schedule.warmup_share * steps), schedule.learning_rate, asdict(schedule.loss))
+    return manifest, Trainer(
+        network,
+        TrainingFeed(feed, train, settings),
+        lambda network, encoded, chunk: forecast_terms(network, encoded, targets.read(chunk)),
+        [phase],
+    )
+
+
+def _choose_names(store: Store, train: np.ndarray, settings: Settings) -> tuple[Names, dict[str, str]]:
+    book = store.codebook
+    in_train = np.isin(store.visits.subject, train)
+    onset = store.outcomes.onset[in_train]
+    # An onset at or before a visit's first step leaves nobody at risk of it.
+    begins = ((onset < NEVER) & (onset > store.visits.start[in_train, None])).any(axis=0)
+    supported = [name for name, has_onset in zip(book["outcomes"], begins, strict=True) if has_onset]
+    defined = book["registry"]["alerts"]
+    alerts = _chosen(
+        "alerts", settings.alerts, defined, supported, "it has no onset during a visit in the training split"
+    )
+    concepts = _chosen(
+        "concepts",
+        settings.concepts,
+        book["registry"]["concepts"],
+        book["concepts"],
+        "the training split has none of its signals",
+    )
+    names = Names(
+        tokens=book["vocabulary"]["tokens"],
+        kinds=[*book["panel"]["registry"], *FAMILIES],
+        channels=list(book["vocabulary"]["channels"]),
+        history=Panel(**book["panel"]).columns if settings.history else [],
+        concepts=concepts if settings.bottleneck == "decomposed" else [],
+        alerts=alerts,
+        auxiliary=[
+            name
+            for name in supported
+            if name in concepts and name not in alerts and settings.train.loss.auxiliary_hazard
+        ],
+    )
+    return names, {name: "no onset during a visit in the training split" for name in defined if name not in supported}
+
+
+def _chosen(
+    setting: str, wanted: list[str] | None, defined: dict[str, Any], supported: list[str], why_not: str
+) -> list[str]:
+    available = [name for name in defined if name in supported]
+    for name in wanted or ():
+        if name not in defined:
+            raise WardcastError(f'Setting {setting}: "{name}" is not defined. {suggest(name, defined)}')
+        if name not in available:
+            raise WardcastError(
+                f'Setting {setting}: "{name}" cannot be learned, because {why_not}. '
+                f"Remove it; this data supports {', '.join(available) or 'none'}."
+            )
+    return [name for name in available if wanted is None or name in wanted]
+
+
+def _sample(subjects: np.ndarray, lengths: np.ndarray, positions: int) -> np.ndarray:
+    """Random whole subjects, the same for every seed, until they hold `positions`."""
+    shuffled = np.random.default_rng(0).permutation(subjects)
+    return shuffled[: np.searchsorted(np.cumsum(lengths[shuffled]), positions) + 1]
+
+
+def _require_same(begun: runs.Manifest, asked: runs.Manifest, folder: Path) -> None:
+    if begun.data["fingerprint"] != asked.data["fingerprint"]:
+        raise WardcastError(f"{folder} was begun on other data. Resume it on that data, or train into a new folder.")
+    if changed := [name for name, value in asked.settings.items() if begun.settings.get(name) != value]:
+        raise WardcastError(
+            f"{folder} was begun with other settings for {', '.join(changed)}. Resume it without them, or train into a new folder."
+        )
