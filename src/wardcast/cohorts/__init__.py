@@ -1,0 +1,1 @@
+"""The rows at which forecasts are made and judged."""

@@ -1,0 +1,1 @@
+"""A run's forecasts, scored against a baseline on the same rows."""

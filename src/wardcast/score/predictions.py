@@ -1,0 +1,83 @@
+"""What `predict` can give, as long frames with one row per prediction."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from wardcast.cohorts.landmarks import Rows
+from wardcast.errors import WardcastError
+from wardcast.model.heads import EDGE_MINUTES, cumulative_risks
+from wardcast.model.network import Encoded, Network
+from wardcast.runs import Run
+from wardcast.score.batch import Reading, read_model
+from wardcast.store import Store
+
+What = Literal["risks", "survival", "concepts", "next-events", "embeddings"]
+EDGE_HOURS = [minutes / 60 for minutes in EDGE_MINUTES]
+NEXT_EVENTS = 10
+
+
+def require_horizons(horizons_hours: Sequence[float]) -> None:
+    if not horizons_hours or not set(horizons_hours) <= set(EDGE_HOURS):
+        edges = ", ".join(f"{hours:g}" for hours in EDGE_HOURS if hours >= 0.25)
+        raise WardcastError(
+            f"Setting horizons_hours: risks are given at the edges of the model's time bins. Choose from {edges}."
+        )
+
+
+def risk_reading(network: Network, horizons_hours: Sequence[float]) -> Reading:
+    """`risk` and `risk_if_followed`, each (rows, alerts, horizons)."""
+    bins = [EDGE_HOURS.index(hours) for hours in horizons_hours]
+
+    def read(encoded: Encoded) -> dict[str, Tensor]:
+        hazards = network.heads(encoded.parts).hazards[:, : len(network.names.alerts)]
+        risk, event_free = (curve[..., bins] for curve in cumulative_risks(hazards))
+        return {"risk": risk.float(), "risk_if_followed": (risk / (risk + event_free)).float()}
+
+    return read
+
+
+def concept_reading(encoded: Encoded) -> dict[str, Tensor]:
+    return {"probability": encoded.readout.logits.sigmoid()} if encoded.readout else {}
+
+
+def predict(run: Run, store: Store, rows: Rows, what: What, horizons_hours: Sequence[float]) -> pl.DataFrame:
+    network, names, keys = run.network, run.network.names, rows.keys(store)
+    if what in ("risks", "survival"):
+        if not names.alerts:
+            raise WardcastError(f"{run.folder} has no alert events, as its data had no onsets. Try --what next-events.")
+        horizons = EDGE_HOURS if what == "survival" else sorted(set(horizons_hours))
+        risks = read_model(run, store, rows, risk_reading(network, horizons))
+        events = np.array([list(store.codebook["outcomes"]).index(name) for name in names.alerts])
+        row, event = np.nonzero(store.at_risk(rows.step, events, rows.time))
+        return keys[row.repeat(len(horizons))].with_columns(
+            event=pl.Series(names.alerts).gather(event.repeat(len(horizons))),
+            horizon_hours=np.tile(np.array(horizons, float), len(row)),
+            **{name: values[row, event].ravel() for name, values in risks.items()},
+        )
+    if what == "concepts":
+        if not names.concepts:
+            raise WardcastError(
+                f"{run.folder} has no concepts. Train with bottleneck=decomposed, on data whose signals are recognised."
+            )
+        probability = read_model(run, store, rows, concept_reading)["probability"]
+        row, concept = np.indices(probability.shape).reshape(2, -1)
+        return keys[row].with_columns(
+            concept=pl.Series(names.concepts).gather(concept), probability=probability.ravel()
+        )
+    if what == "next-events":
+
+        def likeliest(encoded: Encoded) -> dict[str, Tensor]:
+            probabilities = network.heads.next_event_probabilities(network.heads(encoded.parts))
+            top = torch.topk(probabilities, min(NEXT_EVENTS, len(names.tokens)))
+            return {"probability": top.values, "token": top.indices}
+
+        found = read_model(run, store, rows, likeliest)
+        row, rank = np.indices(found["token"].shape).reshape(2, -1)
+        token = pl.Series(names.tokens).gather(found["token"].ravel())
+        return keys[row].with_columns(rank=rank + 1, token=token, probability=found["probability"].ravel())
+    return keys.with_columns(embedding=read_model(run, store, rows, lambda encoded: {"state": encoded.state})["state"])
