@@ -1,5 +1,9 @@
-"""Wardcast."""
+"""Train a streaming model on a hospital's own records, forecast each patient's course, and test the forecasts."""
 
+from wardcast.api import evaluate, extract, load, predict, prepare, report, synth, train
+from wardcast.errors import WardcastError
 from wardcast.threads import set_wait_policy
+
+__all__ = ["WardcastError", "evaluate", "extract", "load", "predict", "prepare", "report", "synth", "train"]
 
 set_wait_policy()

@@ -61,6 +61,18 @@ class Run:
     network: Network
     selected_step: int
 
+    def summary(self) -> dict[str, Any]:
+        return {
+            "simulated": self.manifest.data["simulated"],
+            "preset": self.manifest.settings["preset"],
+            "parameters": sum(weight.numel() for weight in self.network.parameters()),
+            "steps": self.log()[-1]["step"],
+            "selected_step": self.selected_step,
+            "concepts": len(self.network.names.concepts),
+            "alerts": self.network.names.alerts,
+            "left_out": self.manifest.left_out,
+        }
+
     def log(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in (self.folder / LOG).read_text(encoding="utf-8").splitlines()]
 

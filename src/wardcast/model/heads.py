@@ -12,6 +12,7 @@ from wardcast.model.settings import Names
 
 # The right edges of the time bins.
 EDGE_MINUTES = (1, 5, 15, 30, *(60 * hours for hours in (1, 2, 4, 8, 12, 24, 48, 72, 168, 720)))
+EDGE_HOURS = tuple(minutes / 60 for minutes in EDGE_MINUTES)
 GAP_BINS = len(EDGE_MINUTES) + 2  # a gap of exactly 0 comes first, and an open tail last
 SIZE_EDGES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
 
@@ -22,7 +23,7 @@ class Forecast(NamedTuple):
     state: Tensor  # (positions, width): what the heads read
     gap: Tensor  # (positions, GAP_BINS): the hazard that the next step falls in each bin
     size: Tensor  # (positions, size bins): how many events it has
-    hazards: Tensor  # (positions, events, 2, HAZARD_BINS): onset and leaving, each against neither
+    hazards: Tensor  # (positions, events, 2, HAZARD_BINS): onset, and leaving if there is none
 
 
 class Heads(nn.Module):
@@ -34,7 +35,7 @@ class Heads(nn.Module):
         self.events = len(names.alerts) + len(names.auxiliary)
         outputs = Linear(width, max(self.events, 1) * 2 * HAZARD_BINS)
         with torch.no_grad():  # start near rare events, whose hazard grows with the width of the bin
-            hours = torch.tensor([0, *EDGE_MINUTES]).diff() / 60
+            hours = torch.tensor([0, *EDGE_HOURS]).diff()
             outputs.bias.view(-1, HAZARD_BINS)[:, : len(hours)] = (0.005 * hours).log()
         self.hazards = nn.Sequential(Linear(width, width), nn.SiLU(), outputs)
 
@@ -57,8 +58,7 @@ class Heads(nn.Module):
 
 def cumulative_risks(hazards: Tensor) -> tuple[Tensor, Tensor]:
     """By each bin's right edge, (..., time bins): the cumulative incidence, and the chance of being event-free and still observed."""
-    logits = hazards[..., : len(EDGE_MINUTES)].double()
-    onset, _, neither = nn.functional.pad(logits, (0, 0, 0, 1)).softmax(-2).unbind(-2)
-    event_free = neither.cumprod(-1)
+    onset, leaving = hazards[..., : len(EDGE_MINUTES)].double().sigmoid().unbind(-2)
+    event_free = ((1 - onset) * (1 - leaving)).cumprod(-1)
     reached = nn.functional.pad(event_free[..., :-1], (1, 0), value=1.0)
     return (reached * onset).cumsum(-1), event_free

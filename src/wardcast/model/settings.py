@@ -1,18 +1,24 @@
 """The size and form of a network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def bounded(default: Any, **bounds: float) -> Any:
+    """A setting with limits (`ge`, `gt`, `le`, `lt`, `multiple_of`), which are checked when the user's settings are read."""
+    return field(default=default, metadata=bounds)
 
 
 @dataclass(frozen=True)
 class ModelSettings:
     """A size left at None is the preset's."""
 
-    width: int | None = None
-    layers: int | None = None
-    state_size: int | None = None
-    window: int = 32
-    dropout: float = 0.1
-    residual_dropout: float = 0.1
+    width: int | None = bounded(None, ge=64, le=4096, multiple_of=64)
+    layers: int | None = bounded(None, ge=1, le=64)
+    state_size: int | None = bounded(None, ge=16, le=512, multiple_of=16)
+    window: int = bounded(32, ge=1, le=4096)
+    dropout: float = bounded(0.1, ge=0, lt=1)
+    residual_dropout: float = bounded(0.1, ge=0, lt=1)
 
 
 PRESETS = {

@@ -12,8 +12,8 @@ from wardcast.model.concepts import Parts, Readout
 from wardcast.model.network import Encoded
 from wardcast.runs import Run
 from wardcast.store import Store
-from wardcast.train.feed import Chunk, Feed
-from wardcast.train.stream import encode_chunks
+from wardcast.training.feed import Chunk, Feed
+from wardcast.training.stream import encode_chunks
 
 Reading = Callable[[Encoded], dict[str, Tensor]]
 

@@ -1,7 +1,6 @@
 """What `predict` can give, as long frames with one row per prediction."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -10,23 +9,13 @@ from torch import Tensor
 
 from wardcast.cohorts.landmarks import Rows
 from wardcast.errors import WardcastError
-from wardcast.model.heads import EDGE_MINUTES, cumulative_risks
+from wardcast.model.heads import EDGE_HOURS, cumulative_risks
 from wardcast.model.network import Encoded, Network
 from wardcast.runs import Run
 from wardcast.score.batch import Reading, read_model
 from wardcast.store import Store
 
-What = Literal["risks", "survival", "concepts", "next-events", "embeddings"]
-EDGE_HOURS = [minutes / 60 for minutes in EDGE_MINUTES]
 NEXT_EVENTS = 10
-
-
-def require_horizons(horizons_hours: Sequence[float]) -> None:
-    if not horizons_hours or not set(horizons_hours) <= set(EDGE_HOURS):
-        edges = ", ".join(f"{hours:g}" for hours in EDGE_HOURS if hours >= 0.25)
-        raise WardcastError(
-            f"Setting horizons_hours: risks are given at the edges of the model's time bins. Choose from {edges}."
-        )
 
 
 def risk_reading(network: Network, horizons_hours: Sequence[float]) -> Reading:
@@ -45,7 +34,7 @@ def concept_reading(encoded: Encoded) -> dict[str, Tensor]:
     return {"probability": encoded.readout.logits.sigmoid()} if encoded.readout else {}
 
 
-def predict(run: Run, store: Store, rows: Rows, what: What, horizons_hours: Sequence[float]) -> pl.DataFrame:
+def predict(run: Run, store: Store, rows: Rows, what: str, horizons_hours: Sequence[float]) -> pl.DataFrame:
     network, names, keys = run.network, run.network.names, rows.keys(store)
     if what in ("risks", "survival"):
         if not names.alerts:

@@ -26,50 +26,48 @@ INT2 = types.Array(types.int64, 2, "C")
 HAZARD_BINS = 16  # one vector; the time bins come first, and the rest are never read
 
 
-@kernel(F4, INT2, INT2, F4, F3)
+@kernel(F4, INT2, INT2, F4, F3, F2)
 def _competing(worker: int, first: int, last: int, args: Pointer) -> None:
-    logits, survived, ending, grad, losses = args[0]
+    logits, survived, ending, grad, losses, scratch = args[0]
     for row in range(first, last):
         for event in range(logits.shape[1]):
-            bins, cause = survived[row, event], ending[row, event]
-            scored = bins + (cause > 0)
-            onset, leaves = exp(load16(at(logits, row, event, 0), 0)), exp(load16(at(logits, row, event, 1), 0))
-            norm = keep_first(onset + leaves + 1, scored, 1)
-            store(at(grad, row, event, 0), 0, keep_first(onset / norm, scored, 0))
-            store(at(grad, row, event, 1), 0, keep_first(leaves / norm, scored, 0))
-            if scored:
-                # One logarithm for all bins, of a product in float64.
-                store(at(losses, worker, losses.shape[1] - 1), 0, norm)
-                product = 1.0
-                for place in range(scored):
-                    product *= losses[worker, losses.shape[1] - 1, place]
-                losses[worker, event, 0] += math.log(product)
-                if cause:
-                    losses[worker, event, 0] -= logits[row, event, cause - 1, bins]
-                    grad[row, event, cause - 1, bins] -= 1
+            for cause in range(2):
+                # In the bin where it ends, a row has faced every cause up to the one that it met.
+                bins, met = survived[row, event], ending[row, event] == cause + 1
+                faced = bins + (ending[row, event] > cause)
+                odds = exp(load16(at(logits, row, event, cause), 0))
+                store(at(grad, row, event, cause), 0, keep_first(odds / (odds + 1), faced, 0))
+                if faced:
+                    store(at(scratch, worker), 0, odds)
+                    product = 1.0  # in float64, so that one logarithm serves all bins
+                    for place in range(faced):
+                        product *= 1.0 + scratch[worker, place]
+                    losses[worker, event, cause] += math.log(product) - (logits[row, event, cause, bins] if met else 0)
+                if met:
+                    grad[row, event, cause, bins] -= 1
 
 
 class _Competing(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, survived: Tensor, ending: Tensor) -> Tensor:
-        grad, losses = torch.empty_like(logits), per_worker(logits.shape[1] + 1, 16).zero_()  # the last row is scratch
-        _competing(len(logits), logits, survived, ending, grad, losses)
+        events = logits.shape[1]
+        grad, losses = torch.empty_like(logits), per_worker(events + 8, 2).zero_()  # spare rows part the workers' sums
+        _competing(len(logits), logits, survived, ending, grad, losses, per_worker(HAZARD_BINS))
         ctx.save_for_backward(grad)
-        return losses[:, :-1, 0].sum(0)
+        return losses[:, :events].sum(0)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_losses: Tensor) -> tuple[Tensor | None, ...]:
         (grad,) = ctx.saved_tensors
-        scale = d_losses.repeat_interleave(2 * HAZARD_BINS)
-        return grad.flatten(1).mul_(scale).view_as(grad), None, None
+        return grad.flatten(1).mul_(d_losses.repeat_interleave(HAZARD_BINS)).view_as(grad), None, None
 
 
 def competing_hazards_loss(logits: Tensor, bins_survived: Tensor, ending: Tensor) -> Tensor:
-    """The negative log-likelihood of each event, summed over rows.
+    """(events, 2): the negative log-likelihood of each cause, summed over rows.
 
-    logits: (rows, events, 2, HAZARD_BINS). A row survives `bins_survived` bins, and then meets its `ending`:
-    0 for nothing more that is known, 1 for the first cause, 2 for the second.
+    logits: (rows, events, 2, HAZARD_BINS): in each bin, of the first cause, and of the second given not the first.
+    A row survives `bins_survived` bins and then meets its `ending`: 1 or 2 for that cause, 0 if no more is known.
     """
     check_shape("The hazards", logits, *bins_survived.shape, 2, HAZARD_BINS)
     check_shape("The endings", ending, *bins_survived.shape)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from wardcast.errors import WardcastError
-from wardcast.prepare.codebook import Codebook, adapt_codebook, fit_codebook
-from wardcast.prepare.encode import Encoder
-from wardcast.prepare.survey import survey
+from wardcast.preparation.codebook import Codebook, adapt_codebook, fit_codebook
+from wardcast.preparation.encode import Encoder
+from wardcast.preparation.survey import survey
 from wardcast.progress import track
 from wardcast.records import Dataset
 from wardcast.store import StoreWriter

@@ -15,12 +15,12 @@ from wardcast.files import whole_folder
 from wardcast.history import Panel
 from wardcast.model.settings import Names
 from wardcast.store import FAMILIES, NEVER, Store
-from wardcast.train.feed import Feed
-from wardcast.train.loop import Phase, Trainer
-from wardcast.train.objective import forecast_terms
-from wardcast.train.settings import Settings
-from wardcast.train.stream import TrainingFeed
-from wardcast.train.targets import TargetReader
+from wardcast.training.feed import Feed
+from wardcast.training.loop import Phase, Trainer
+from wardcast.training.objective import forecast_terms
+from wardcast.training.settings import Settings
+from wardcast.training.stream import TrainingFeed
+from wardcast.training.targets import TargetReader
 
 log = logging.getLogger(__name__)
 TUNING_POSITIONS = 200_000  # scored at each check

@@ -9,7 +9,7 @@ from torch import Tensor
 from wardcast.model.heads import EDGE_MINUTES, SIZE_EDGES
 from wardcast.model.settings import Names
 from wardcast.store import HOUR, NEVER, ConceptFlag, EndReason, ranges
-from wardcast.train.feed import Chunk, Feed
+from wardcast.training.feed import Chunk, Feed
 
 EDGES = np.array(EDGE_MINUTES) * (HOUR // 60)
 NEITHER, ONSET, LEAVES = range(3)

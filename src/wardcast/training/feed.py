@@ -9,7 +9,7 @@ import torch
 from wardcast.history import YEAR, History, HistoryState, Panel
 from wardcast.model.embedding import Inputs
 from wardcast.store import HOUR, Store, Timeline, ranges
-from wardcast.train.lanes import Slots, single_pass
+from wardcast.training.lanes import Slots, single_pass
 
 Edit = Callable[[Timeline, Slots], Timeline]
 

@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from wardcast.model.heads import GAP_BINS
 from wardcast.model.kernels.losses import competing_hazards_loss, next_event_loss
 from wardcast.model.network import Encoded, Network
-from wardcast.train.targets import Targets
+from wardcast.training.targets import Targets
 
 
 class Term(NamedTuple):
@@ -47,9 +47,11 @@ def forecast_terms(network: Network, encoded: Encoded, targets: Targets) -> dict
     if heads.events:
         by_event = competing_hazards_loss(forecast.hazards, targets.bins_survived, targets.ending)
         at_risk, alerts = targets.at_risk.sum(0), len(network.names.alerts)
-        for name, events in (("hazard", slice(0, alerts)), ("auxiliary_hazard", slice(alerts, heads.events))):
-            if events.start < events.stop:
-                terms[name] = Term(by_event[events].sum(), float(at_risk[events].sum()))
+        if alerts:
+            terms["hazard"] = Term(by_event[:alerts, 0].sum(), float(at_risk[:alerts].sum()))
+            terms["leaving"] = Term(by_event[:alerts, 1].sum(), float(at_risk[:alerts].sum()))
+        if heads.events > alerts:
+            terms["auxiliary_hazard"] = Term(by_event[alerts:, 0].sum(), float(at_risk[alerts:].sum()))
 
     if network.concepts is not None and (readout := encoded.readout) is not None:
         labelled = targets.labelled.float()[:, None]

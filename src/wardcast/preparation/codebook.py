@@ -8,7 +8,7 @@ from wardcast.clinical.meanings import Meanings, recognise, resolve
 from wardcast.clinical.visits import VisitRule
 from wardcast.errors import WardcastError
 from wardcast.history import Panel
-from wardcast.prepare.survey import Survey
+from wardcast.preparation.survey import Survey
 from wardcast.store import Role
 from wardcast.tokens.vocabulary import Vocabulary, fit_vocabulary
 

@@ -10,10 +10,10 @@ from wardcast.history import HistoryState
 from wardcast.model.backbone import BlockState
 from wardcast.model.network import Encoded, Network
 from wardcast.store import Timeline
-from wardcast.train.edits import hide_signals
-from wardcast.train.feed import Chunk, Feed
-from wardcast.train.lanes import ShuffledLanes, Slots
-from wardcast.train.settings import Settings
+from wardcast.training.edits import hide_signals
+from wardcast.training.feed import Chunk, Feed
+from wardcast.training.lanes import ShuffledLanes, Slots
+from wardcast.training.settings import Settings
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from wardcast.clinical.meanings import resolve
 from wardcast.clinical.outcomes import outcome_table
 from wardcast.clinical.rules import Rules
 from wardcast.clinical.visits import find_visits
-from wardcast.prepare.codebook import Codebook, input_rows
+from wardcast.preparation.codebook import Codebook, input_rows
 from wardcast.store import NEVER, Codes, Events, Steps, Subjects, Timeline, Visits
 from wardcast.tokens.vocabulary import UNKNOWN
 

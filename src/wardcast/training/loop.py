@@ -1,5 +1,6 @@
 """The training loop: truncated backpropagation over packed lanes, checks on tuning data, and checkpoints."""
 
+import logging
 import math
 import signal
 import threading
@@ -18,12 +19,13 @@ from wardcast.errors import WardcastError
 from wardcast.model.backbone import BlockState
 from wardcast.model.network import Encoded, Network
 from wardcast.runs import CHECKPOINT, read_tensors, write_log, write_tensors
-from wardcast.train.feed import Chunk
-from wardcast.train.objective import Term
-from wardcast.train.optimiser import FlatAdamW
-from wardcast.train.stream import TrainingFeed, encode_chunks
+from wardcast.training.feed import Chunk
+from wardcast.training.objective import Term
+from wardcast.training.optimiser import FlatAdamW
+from wardcast.training.stream import TrainingFeed, encode_chunks
 
 Objective = Callable[[Network, Encoded, Chunk], dict[str, Term]]
+log = logging.getLogger(__name__)
 LOG_POINTS = 100
 
 
@@ -112,6 +114,7 @@ class Trainer:
                 if checking or interrupted.is_set():
                     self.save(folder)
                 if interrupted.is_set():
+                    log.warning("Saved at step %d of %d. Pass --resume to continue.", self.step, self.steps)
                     raise KeyboardInterrupt
                 progress.report("Training", self.step, self.steps)
         self.optimiser.weights.copy_(self.best_weights)

@@ -1,0 +1,3 @@
+from wardcast.cli import main
+
+main()

@@ -1,0 +1,225 @@
+"""The public functions. Each command is one call to one of them.
+
+Each imports its stage when it is called, so that starting the command line costs no more than the command needs.
+"""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+from wardcast.errors import WardcastError, suggest
+from wardcast.files import require_free, scratch_beside, whole_file, whole_folder
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from wardcast.evaluation.results import Results
+    from wardcast.records import Dataset
+    from wardcast.runs import Run
+    from wardcast.settings import Given
+    from wardcast.store import Store
+
+log = logging.getLogger(__name__)
+Location: TypeAlias = Path | str
+Data: TypeAlias = "Path | str | pl.DataFrame"
+What: TypeAlias = Literal["risks", "survival", "concepts", "next-events", "embeddings"]
+
+
+def extract(
+    source: str,
+    inputs: Location | Sequence[Location],
+    out: Location,
+    *,
+    split: str | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Turn a source's files, as published, into MEDS. Returns the account of its rows."""
+    from wardcast import sources
+
+    paths = [Path(inputs)] if isinstance(inputs, Path | str) else [Path(path) for path in inputs]
+    return sources.extract(source, paths, Path(out), split=split, seed=seed, overwrite=overwrite)
+
+
+def synth(kind: str, out: Location, *, subjects: int = 2000, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:
+    """Simulate a MEDS data set. Returns its summary."""
+    from wardcast.synthetic import simulate_ward
+
+    if kind != "ward":
+        raise WardcastError(f'There is no simulator named "{kind}". {suggest(kind, ["ward"])}')
+    return simulate_ward(Path(out), subjects=subjects, seed=seed, overwrite=overwrite)
+
+
+def prepare(data: Data, out: Location, *, overwrite: bool = False) -> dict[str, int]:
+    """Write the store that training reads. Returns what became of the data's rows."""
+    from wardcast.preparation import write_store
+    from wardcast.store import MARKER, open_store
+
+    dataset = _open_meds(data)
+    with whole_folder(Path(out), MARKER, overwrite=overwrite) as folder:
+        write_store(dataset, folder)
+    return open_store(Path(out)).counts
+
+
+def train(
+    data: Data, out: Location, settings: "Given" = None, *, resume: bool = False, overwrite: bool = False
+) -> "Run":
+    """Train on MEDS data or a store. `settings` is a mapping or a YAML file.
+
+    `resume` continues the run in `out` with the settings that it began with, or begins it if there is none.
+    """
+    from wardcast import runs
+    from wardcast.settings import read_settings, resolve_settings
+    from wardcast.training.job import train_run
+
+    out = Path(out)
+    begun = (out / runs.MARKER).is_file()
+    if resume and overwrite:
+        raise WardcastError("--resume continues a run and --overwrite replaces it. Pass only one.")
+    if begun and not (resume or overwrite or (out / runs.WEIGHTS).is_file()):
+        raise WardcastError(
+            f"{out} holds an unfinished run. Pass --resume to continue it, or --overwrite to replace it."
+        )
+    resume = resume and begun
+    chosen = resolve_settings(read_settings(settings), runs.Manifest.load(out).settings if resume else None)
+    if not resume:
+        require_free(out, overwrite=overwrite, marker=runs.MARKER)
+    with _stored(_open(data), out) as store:
+        train_run(store, chosen, out, resume=resume, overwrite=overwrite)
+    return runs.load_run(out)
+
+
+def load(run: "Location | Run") -> "Run":
+    """Open a finished run."""
+    from wardcast.runs import Run, load_run
+
+    return run if isinstance(run, Run) else load_run(Path(run))
+
+
+def predict(
+    run: "Location | Run", data: Data, out: Location | None = None, settings: "Given" = None, *, what: What = "risks",
+    split: str | None = None, at: "Data | None" = None, overwrite: bool = False,
+) -> "pl.DataFrame":  # fmt: skip
+    """Forecasts at the landmarks of all subjects or of one `split`, or `at` MEDS label rows. `out` saves them as parquet."""
+    import numpy as np
+
+    from wardcast.cohorts.landmarks import landmarks, rows_at
+    from wardcast.records import Dataset, read_label_rows
+    from wardcast.score import predictions
+    from wardcast.settings import read_settings, scoring_horizons
+
+    if what not in get_args(What):
+        raise WardcastError(f'There is no prediction named "{what}". {suggest(what, get_args(What))}')
+    run, out = load(run), Path(out) if out is not None else None
+    horizons = scoring_horizons(read_settings(settings), run.manifest.settings)
+    if out is not None:
+        require_free(out, overwrite=overwrite)
+    opened = _open(data)
+    wanted = None if at is None else read_label_rows(_located(at), data=opened if isinstance(opened, Dataset) else None)
+    with _stored(opened, out, run, split) as store:
+        subjects = store.subjects_in(split)
+        if wanted is None:
+            rows = landmarks(store, subjects)
+        else:
+            rows = rows_at(store, wanted)
+            rows = rows.take(np.isin(rows.subject, subjects))
+            if unmatched := wanted.n_unique() - len(rows.step):
+                log.warning(
+                    "%d of the rows asked for have no forecast: the data has no event of the subject by then.",
+                    unmatched,
+                )
+        frame = predictions.predict(run, store, rows, what, horizons)
+        simulated = store.simulated or run.manifest.data["simulated"]
+    if simulated:
+        log.warning("SIMULATED: these forecasts rest on simulated records, and say nothing about real patients.")
+    if out is not None:
+        with whole_file(out, overwrite=overwrite) as draft:
+            frame.write_parquet(draft, metadata={"simulated": str(simulated).lower()})
+    return frame
+
+
+def evaluate(
+    run: "Location | Run",
+    data: Data,
+    settings: "Given" = None,
+    *,
+    split: str = "held_out",
+    name: str | None = None,
+    overwrite: bool = False,
+) -> "Results":
+    """Score the run's alerts and a tuned GBM's on the same rows, and save the results in the run's folder."""
+    from wardcast.evaluation.alerts import evaluate_alerts
+    from wardcast.evaluation.results import RESULTS, results_folder, save_results
+    from wardcast.settings import read_settings, scoring_horizons
+
+    run = load(run)
+    horizons, folder = (
+        scoring_horizons(read_settings(settings), run.manifest.settings),
+        results_folder(run.folder, name),
+    )
+    if (folder / RESULTS).exists() and not overwrite:
+        raise WardcastError(
+            f"{folder / RESULTS} already exists. Keep these results apart with --name, or pass --overwrite."
+        )
+    with _stored(_open(data), run.folder / "results", run) as store:
+        results, rows = evaluate_alerts(run, store, split, horizons)
+    save_results(folder, results, rows)
+    return results
+
+
+def report(
+    runs: "Location | Run | Sequence[Location | Run]", out: Location | None = None, *, overwrite: bool = False
+) -> Path:
+    """Write one self-contained HTML page about the runs, by default `report.html` in the first. Returns its path."""
+    from wardcast.reporting.page import render
+
+    loaded = [load(run) for run in (runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs])]
+    if not loaded:
+        raise WardcastError("There is no run to report on. Give at least one run folder.")
+    path = Path(out) if out is not None else loaded[0].folder / "report.html"
+    with whole_file(path, overwrite=overwrite) as draft:
+        draft.write_text(render(loaded), encoding="utf-8")
+    return path
+
+
+def _located(data: Data) -> "Path | pl.DataFrame":
+    return Path(data) if isinstance(data, str) else data
+
+
+def _open_meds(data: Data) -> "Dataset":
+    from wardcast.records import open_dataset
+
+    return open_dataset(_located(data))
+
+
+def _open(data: Data) -> "Dataset | Path":
+    """MEDS data, or the folder of a store."""
+    from wardcast.store import is_store
+
+    return Path(data) if isinstance(data, Path | str) and is_store(Path(data)) else _open_meds(data)
+
+
+@contextmanager
+def _stored(
+    data: "Dataset | Path", beside: Path | None, run: "Run | None" = None, split: str | None = None
+) -> Iterator["Store"]:
+    """The data as a store, in the run's vocabulary if there is one. A temporary store lies next to the output."""
+    from wardcast.store import open_store
+
+    codebook = run.manifest.codebook if run else None
+    if isinstance(data, Path):
+        store = open_store(data)
+        if run and store.codebook != codebook:
+            raise WardcastError(
+                f"{data} has another vocabulary than {run.folder}. Give the MEDS folder instead of the store."
+            )
+        yield store
+        return
+    from wardcast.preparation import write_store
+
+    with scratch_beside(beside or Path(tempfile.gettempdir()) / "wardcast") as folder:
+        write_store(data, folder, codebook, split)
+        yield open_store(folder)

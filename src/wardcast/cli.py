@@ -1,0 +1,225 @@
+"""The command line. It parses arguments, makes one call into `api`, and prints what comes back."""
+
+import json as json_module
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from wardcast import api
+from wardcast.console import show_results, show_summary, showing_progress
+from wardcast.errors import WardcastError
+
+app = App(
+    name="wardcast",
+    help="Train a streaming model on a hospital's own records, forecast each patient's course, and test the forecasts.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+
+Data = Annotated[Path, Parameter(help="A MEDS folder, or a store made by `prepare`.")]
+RunFolder = Annotated[Path, Parameter(help="A folder made by `train`.")]
+NewFolder = Annotated[Path, Parameter(help="The folder to write.")]
+Config = Annotated[Path | None, Parameter(help="A YAML file of settings.")]
+Pairs = Annotated[
+    list[str] | None,
+    Parameter(name="--set", help="One setting, as key=value. Repeat it for more.", consume_multiple=True),
+]
+Overwrite = Annotated[bool, Parameter(help="Replace an earlier output.")]
+Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
+
+
+@app.command(sort_key=0)
+def extract(
+    source: str,
+    inputs: list[Path],
+    /,
+    *,
+    out: NewFolder,
+    split: str | None = None,
+    seed: int = 0,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Turn a source's files into MEDS.
+
+    Parameters
+    ----------
+    source
+        The source's name: physionet-2019.
+    inputs
+        Archives or folders, as published. Several are pooled before splitting.
+    split
+        Put everyone in this one split.
+    seed
+        Seeds the 80/10/10 split.
+    """
+    with showing_progress():
+        summary = api.extract(source, inputs, out, split=split, seed=seed, overwrite=overwrite)
+    _print({"data": str(out)} | summary, json)
+
+
+@app.command(sort_key=1)
+def synth(
+    kind: str,
+    /,
+    *,
+    out: NewFolder,
+    subjects: int = 2000,
+    seed: int = 0,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Simulate a MEDS data set.
+
+    Parameters
+    ----------
+    kind
+        The simulator's name: ward.
+    subjects
+        How many patients.
+    seed
+        The same seed gives the same records.
+    """
+    with showing_progress():
+        summary = api.synth(kind, out, subjects=subjects, seed=seed, overwrite=overwrite)
+    _print({"data": str(out)} | summary, json)
+
+
+@app.command(sort_key=2)
+def prepare(
+    data: Annotated[Path, Parameter(help="A MEDS folder.")],
+    /,
+    *,
+    out: NewFolder,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Write the store that training reads, to reuse across runs."""
+    with showing_progress():
+        counts = api.prepare(data, out, overwrite=overwrite)
+    _print({"store": str(out), "counts": counts}, json)
+
+
+@app.command(sort_key=3)
+def train(
+    data: Data,
+    /,
+    *,
+    out: NewFolder,
+    config: Config = None,
+    pairs: Pairs = None,
+    resume: bool = False,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Train a model, and write a run folder.
+
+    Parameters
+    ----------
+    resume
+        Continue the unfinished run in the output folder.
+    """
+    with showing_progress():
+        run = api.train(data, out, _settings(config, pairs), resume=resume, overwrite=overwrite)
+    _print({"run": str(out)} | run.summary(), json)
+
+
+@app.command(sort_key=4)
+def predict(
+    run: RunFolder, data: Data, /, *, out: Path, what: api.What = "risks", split: str | None = None, at: Path | None = None,
+    config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False, json: Json = False,
+) -> None:  # fmt: skip
+    """Forecast at every landmark, or at given times.
+
+    Parameters
+    ----------
+    out
+        The parquet file to write.
+    what
+        What to give for each row.
+    split
+        Only the subjects of this split.
+    at
+        MEDS label rows (subject_id, prediction_time) to use in place of the landmarks.
+    """
+    with showing_progress():
+        frame = api.predict(
+            run, data, out, _settings(config, pairs), what=what, split=split, at=at, overwrite=overwrite
+        )
+    _print({"predictions": str(out), "rows": len(frame), "subjects": frame["subject_id"].n_unique()}, json)
+
+
+@app.command(sort_key=5)
+def evaluate(
+    run: RunFolder, data: Data, /, *, split: str = "held_out", name: str | None = None, config: Config = None, pairs: Pairs = None,
+    overwrite: Overwrite = False, json: Json = False,
+) -> None:  # fmt: skip
+    """Score the run's alerts against a tuned GBM on the same rows.
+
+    Parameters
+    ----------
+    split
+        The subjects to score.
+    name
+        Keep these results apart, in RUN/results/NAME.
+    """
+    with showing_progress():
+        results = api.evaluate(run, data, _settings(config, pairs), split=split, name=name, overwrite=overwrite)
+    if json:
+        print(results.model_dump_json())
+    else:
+        show_results(results)
+
+
+@app.command(sort_key=6)
+def report(runs: list[Path], /, *, out: Path | None = None, overwrite: Overwrite = False, json: Json = False) -> None:
+    """Write one offline HTML page about the runs, and print its path.
+
+    Parameters
+    ----------
+    runs
+        Folders made by `train`.
+    out
+        The file to write; by default report.html in the first run.
+    """
+    with showing_progress():
+        path = api.report(runs, out, overwrite=overwrite).resolve()
+    print(json_module.dumps({"report": str(path)}) if json else path)
+
+
+def _settings(config: Path | None, pairs: list[str] | None) -> dict[str, Any]:
+    from wardcast.settings import read_settings
+
+    return read_settings(config, pairs or ())
+
+
+def _print(summary: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json_module.dumps(summary))
+    else:
+        show_summary(summary)
+
+
+def run_command(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 2 for a user's mistake, 1 if the system refused, 130 if interrupted."""
+    try:
+        app(arguments, exit_on_error=False, print_error=False, suppress_keyboard_interrupt=False)
+    except (WardcastError, CycloptsError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"error: {error}. Check the disk's free space and the folder's permissions.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed, as after Ctrl-C
+    sys.exit(run_command())

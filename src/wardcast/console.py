@@ -1,0 +1,102 @@
+"""How the command line shows progress and messages on stderr, and results on stdout."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
+from rich.table import Table
+
+from wardcast import progress
+
+if TYPE_CHECKING:
+    from wardcast.evaluation.results import Results
+
+SECONDS_BETWEEN_LINES = 15
+
+
+def _console(*, stderr: bool) -> Console:
+    """Paths and codes are the user's text: nothing in them is markup, and no line of them is broken."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Bars on a terminal. In a log file, a line now and then."""
+    console, tasks, last_line = _console(stderr=True), dict[str, TaskID](), time.monotonic()
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    bars = Progress(
+        *columns, console=console, redirect_stdout=False, refresh_per_second=4, disable=not console.is_terminal
+    )
+
+    def listen(task: str, done: int, total: int) -> None:
+        nonlocal last_line
+        if task not in tasks:
+            tasks[task] = bars.add_task(task)
+        bars.update(tasks[task], completed=done, total=total)
+        if bars.disable and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
+            console.print(f"{task}: {done:,} of {total:,}")
+            last_line = time.monotonic()
+
+    class Messages(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            console.print(record.getMessage())
+
+    log, handler, token = logging.getLogger("wardcast"), Messages(), progress.listener.set(listen)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    bars.start()
+    try:
+        yield
+    finally:
+        if not bars.disable:
+            bars.stop()
+        log.removeHandler(handler)
+        progress.listener.reset(token)
+
+
+def show_summary(summary: Mapping[str, Any], indent: str = "") -> None:
+    for key, value in summary.items():
+        if isinstance(value, Mapping) and value:
+            print(f"{indent}{key}:")
+            show_summary(value, indent + "  ")
+        elif value not in ({}, []):
+            print(f"{indent}{key}: {', '.join(map(str, value)) if isinstance(value, list) else value}")
+
+
+def show_results(results: "Results") -> None:
+    console = _console(stderr=False)
+    console.width = max(console.width, 120)
+    if results.simulated:
+        console.print("SIMULATED data: these figures say nothing about real patients.")
+    gbm = {cell.question: cell for cell in results.cells if cell.scorer == "gbm"}
+    gaps = {gap.question: gap for gap in results.differences}
+    table = Table(
+        "protocol", "event", "hours", "rows", "positives", "model AUROC", "GBM AUROC", "difference (95% CI)", box=None
+    )
+    for cell in (cell for cell in results.cells if cell.scorer == "model"):
+        aurocs = (
+            "too small" if cell.auroc is None else "none" if scored.auroc is None else f"{scored.auroc:.3f}"
+            for scored in (cell, gbm[cell.question])
+        )
+        gap = gaps.get(cell.question)
+        difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(gap.auroc, *gap.auroc_ci) if gap else ""
+        table.add_row(
+            cell.protocol,
+            cell.event,
+            f"{cell.horizon_hours:g}",
+            f"{cell.rows:,}",
+            f"{cell.positives:,}",
+            *aurocs,
+            difference,
+        )
+    console.print(table if results.cells else "The run has no alert events to score.")
+    for mean in results.means:
+        hours, (low, high) = ", ".join(f"{hours:g}" for hours in mean.horizons_hours), mean.difference_ci
+        console.print(
+            f"Mean of {mean.cells} cells, {mean.protocol}, at {hours} h: model {mean.model:.3f}, GBM {mean.gbm:.3f}, "
+            f"difference {mean.model - mean.gbm:+.3f} ({low:+.3f} to {high:+.3f})"
+        )

@@ -1,0 +1,20 @@
+"""One thing that every scorer is asked."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wardcast.cohorts.landmarks import Protocol, Rows, outcome_within
+from wardcast.store import Store
+
+
+class Question(NamedTuple):
+    protocol: Protocol
+    event: str
+    horizon_hours: float
+
+    def outcome(self, store: Store, rows: Rows) -> np.ndarray:
+        return outcome_within(store, rows, self.event, self.horizon_hours, self.protocol)
+
+    def __str__(self) -> str:
+        return f"{self.protocol}/{self.event}/{self.horizon_hours:g}"

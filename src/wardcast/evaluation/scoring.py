@@ -1,0 +1,103 @@
+"""From each scorer's risks on one set of rows to cells, paired differences and means."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wardcast import metrics
+from wardcast.errors import WardcastError
+from wardcast.evaluation.question import Question
+from wardcast.evaluation.results import CalibrationBin, Cell, ConceptReadout, Difference, Mean
+
+FEWEST_ROWS = 50
+FEWEST_SUBJECTS = 10  # with each outcome: rows of one patient are not independent evidence
+
+
+class Scoreboard:
+    """`subject` numbers the subject of each row from 0. Every outcome and score that it is given has those rows."""
+
+    def __init__(self, subject: np.ndarray, bootstrap: metrics.Bootstrap) -> None:
+        self.subject, self.bootstrap = subject, bootstrap
+        self.cells: list[Cell] = []
+        self.aurocs: dict[Question, dict[str, np.ndarray]] = {}  # per scorer: the estimate, then each draw
+
+    def add(
+        self,
+        question: Question,
+        outcome: np.ndarray,
+        scorer: str,
+        risk: np.ndarray | str,
+        tuned: Mapping[str, float] | None = None,
+    ) -> None:
+        """Score the rows whose outcome is not NaN. A scorer without risks gives the reason in their place."""
+        fields, aurocs = self._discrimination(outcome, risk)
+        if aurocs is not None and not isinstance(risk, str):
+            self.aurocs.setdefault(question, {})[scorer] = aurocs
+            known = ~np.isnan(outcome)
+            truth, risk = outcome[known], risk[known]
+            curve = [CalibrationBin(predicted=p, observed=o, rows=n) for p, o, n in metrics.calibration(truth, risk)]
+            fields |= {"auprc": metrics.auprc(truth, risk), "brier": metrics.brier(truth, risk), "calibration": curve}
+        self.cells.append(Cell(**question._asdict(), scorer=scorer, tuned=dict(tuned) if tuned else None, **fields))
+
+    def readout(self, concept: str, label: np.ndarray, probability: np.ndarray) -> ConceptReadout:
+        return ConceptReadout(concept=concept, **self._discrimination(label, probability)[0])
+
+    def differences(self) -> list[Difference]:
+        gaps = {question: both["model"] - both["gbm"] for question, both in self.aurocs.items() if "gbm" in both}
+        return [
+            Difference(**question._asdict(), auroc=gap[0], auroc_ci=metrics.interval(gap[1:]))
+            for question, gap in gaps.items()
+        ]
+
+    def means(self, horizon_sets: Sequence[list[float]]) -> list[Mean]:
+        paired = [question for question, both in self.aurocs.items() if "gbm" in both]
+        means = []
+        for protocol in dict.fromkeys(question.protocol for question in paired):
+            for horizons in horizon_sets:
+                by_event = [
+                    [Question(protocol, event, hours) for hours in horizons]
+                    for event in sorted({q.event for q in paired})
+                ]
+                if cells := [question for group in by_event if set(group) <= set(paired) for question in group]:
+                    model, gbm = (
+                        np.mean([self.aurocs[q][scorer] for q in cells], axis=0) for scorer in ("model", "gbm")
+                    )
+                    gap = metrics.interval((model - gbm)[1:])
+                    means.append(
+                        Mean(
+                            protocol=protocol,
+                            horizons_hours=horizons,
+                            cells=len(cells),
+                            model=model[0],
+                            gbm=gbm[0],
+                            difference_ci=gap,
+                        )
+                    )
+        return means
+
+    def _discrimination(self, outcome: np.ndarray, score: np.ndarray | str) -> tuple[dict[str, Any], np.ndarray | None]:
+        known = ~np.isnan(outcome)
+        with_event, without = (len(np.unique(self.subject[outcome == value])) for value in (1, 0))
+        fields: dict[str, Any] = {
+            "rows": int(known.sum()),
+            "positives": int(np.nansum(outcome)),
+            "positive_subjects": with_event,
+        }
+        for count, fewest, what in (
+            (with_event, FEWEST_SUBJECTS, "patients with the event"),
+            (without, FEWEST_SUBJECTS, "patients without it"),
+            (fields["rows"], FEWEST_ROWS, "rows"),
+        ):
+            if count < fewest:
+                return fields | {"undefined": f"too few {what}: {count}, and it takes {fewest}"}, None
+        if isinstance(score, str):
+            return fields | {"undefined": score}, None
+        if score.shape != outcome.shape or np.isnan(score[known]).any():
+            raise WardcastError(
+                "A scorer has no risk for some of the rows. Scorers are compared on the same rows only."
+            )
+        estimate = metrics.auroc(outcome[known], score[known])
+        draws = self.bootstrap.aurocs(outcome[known], score[known], self.subject[known])
+        fields |= {"auroc": estimate, "auroc_ci": metrics.interval(draws), "skipped_draws": int(np.isnan(draws).sum())}
+        return fields, np.append(estimate, draws)
