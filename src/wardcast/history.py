@@ -4,6 +4,7 @@
 is cut into calls. Windows are (t - w, t]. A statistic that has no reading yet is NaN.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ COUNTED_FAMILIES = len(FAMILIES) - 1  # demographic facts are not activity
 # Fields of a summary row. Those from VISIT_COUNT on start again with each visit.
 LAST, LAST_TIME, PREVIOUS, VISIT_COUNT, VISIT_LOW, VISIT_HIGH, VISIT_FIRST, VISIT_MIN, VISIT_MAX = range(9)
 # Fields of a lane's context.
-ORIGIN, FEMALE, VISIT, VISIT_START, VISITS_BEGUN, ICU_SINCE, VISIT_EVENTS = range(7)
+ORIGIN, FEMALE, VISIT, VISIT_START, VISITS_BEGUN, ICU_SINCE, VISIT_EVENTS, WAS_IN_VISIT = range(8)
 WINDOWS = (24 * HOUR, 6 * HOUR)
 YEAR = 365.25 * 24 * HOUR
 
@@ -44,7 +45,7 @@ class Panel:
 
     @property
     def columns(self) -> list[str]:
-        groups = [
+        groups: list[tuple[Iterable[str], tuple[str, ...]]] = [
             (self.signals, SIGNAL_STATISTICS),
             (self.drug_classes, DRUG_STATISTICS),
             (FAMILIES[:COUNTED_FAMILIES], FAMILY_STATISTICS),
@@ -75,7 +76,7 @@ class History:
 
     def initial_state(self, lanes: int) -> HistoryState:
         recent = (np.empty((lanes, 0), dtype) for dtype in (np.int64, np.int32, np.int16, np.float32))
-        return HistoryState(np.zeros((lanes, 7)), np.zeros((lanes, self.rows, 9)), np.zeros(lanes, np.int64), *recent)
+        return HistoryState(np.zeros((lanes, 8)), np.zeros((lanes, self.rows, 9)), np.zeros(lanes, np.int64), *recent)
 
     def advance(self, state: HistoryState, timeline: Timeline) -> tuple[np.ndarray, HistoryState]:
         """The panel (steps, columns) after each step. The timeline holds each lane's steps in turn, as many each."""
@@ -129,6 +130,9 @@ def _advance_lane(
             entered = count
             oldest[:] = count
         begins_visit = visit >= 0 and visit != context[VISIT]
+        if context[WAS_IN_VISIT] == 1 and (begins_visit or visit < 0):
+            context[ICU_SINCE] = np.nan  # an ICU stay ends with its visit, even if no discharge was charted
+        context[WAS_IN_VISIT] = visit >= 0
         if begins_visit:
             context[VISIT], context[VISIT_START] = visit, now
             context[VISITS_BEGUN] += 1

@@ -10,11 +10,12 @@ def auroc(outcome: np.ndarray, score: np.ndarray) -> float:
 
 
 def auprc(outcome: np.ndarray, score: np.ndarray) -> float:
-    """Average precision, with one threshold per distinct score."""
-    order = np.argsort(-score)
-    last_of_tie = np.flatnonzero(np.diff(score[order], append=-np.inf))
-    found = np.cumsum(outcome[order])[last_of_tie]
-    return float(np.diff(found, prepend=0) @ (found / (last_of_tie + 1)) / found[-1])
+    """Average precision, with one threshold per distinct score. NaN without a positive row."""
+    order, tie_ends = _ranked(outcome, -score.astype(np.float64))
+    if not outcome.any():
+        return np.nan
+    found = np.cumsum(outcome[order] > 0)[tie_ends - 1]
+    return float(np.diff(found, prepend=0) @ (found / tie_ends) / found[-1])
 
 
 def brier(outcome: np.ndarray, risk: np.ndarray) -> float:
@@ -29,7 +30,7 @@ def calibration(outcome: np.ndarray, risk: np.ndarray, bins: int = 10) -> list[t
 
 
 class Bootstrap:
-    """Subjects drawn with replacement, each with all its rows. Every score sees the same draws, so differences are paired."""
+    """Subjects drawn with replacement, each with all its rows. All scores share the draws, so they are paired."""
 
     def __init__(self, subjects: int, draws: int = 1000, seed: int = 0) -> None:
         random = np.random.default_rng(seed)
@@ -50,9 +51,17 @@ def interval(draws: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _weighted_aurocs(outcome: np.ndarray, score: np.ndarray, subject: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _ranked(outcome: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows by rising score, and where in that order each run of equal scores stops."""
+    if np.isnan(outcome).any() or np.isnan(score).any():
+        raise ValueError("A NaN outcome would pass for a negative, and a NaN score for the highest. Drop those rows.")
     order = np.argsort(score)
-    tie_ends = np.flatnonzero(np.diff(score[order], append=np.inf)) + 1
+    ranked = score[order]
+    return order, np.append(np.flatnonzero(ranked[1:] != ranked[:-1]) + 1, len(order))
+
+
+def _weighted_aurocs(outcome: np.ndarray, score: np.ndarray, subject: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    order, tie_ends = _ranked(outcome, score)
     return _mann_whitney(outcome[order] > 0, subject[order].astype(np.int64), tie_ends, counts)
 
 
