@@ -34,10 +34,12 @@ def clinical_bins(registry: Registry, signal: str) -> tuple[list[float], list[st
 
 
 def fit_channel(values: np.ndarray, counts: np.ndarray, bins: tuple[list[float], list[str]] | None) -> Channel | None:
-    """Fit to distinct values and how often each occurs. Without clinical `bins`, it takes enough values for quintiles."""
+    """Fit to values and how often each occurs. Without clinical `bins`, it takes enough values for quintiles."""
     if bins is None and counts.sum() < FEWEST_VALUES:
         return None
-    values = values.astype(np.float64)
+    # Pool equal values, -0.0 with 0.0 too: the order in which they were counted must not reach a sum's last digit.
+    values, place = np.unique(values.astype(np.float64) + 0.0, return_inverse=True)
+    counts = np.bincount(place, counts)
     shares = [0.25, 0.5, 0.75, *np.arange(1, QUANTILE_BINS) / QUANTILE_BINS]
     low, median, high, *cuts = np.quantile(values, shares, weights=counts, method="inverted_cdf").tolist()
     if bins is None:
@@ -45,4 +47,4 @@ def fit_channel(values: np.ndarray, counts: np.ndarray, bins: tuple[list[float],
         bins = edges, [f"Q{rank + 1}" for rank in range(len(edges) + 1)]
     deviation = float(np.sqrt(np.average((values - np.average(values, weights=counts)) ** 2, weights=counts)))
     scale = max((high - low) / 1.349 or deviation or 1.0, 1e-3 * abs(median), 1e-6)
-    return Channel(edges=bins[0], labels=bins[1], centre=median, scale=scale)
+    return Channel(edges=bins[0], labels=bins[1], centre=median, scale=min(scale, float(np.finfo(np.float32).max)))

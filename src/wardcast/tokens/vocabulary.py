@@ -46,7 +46,7 @@ class Vocabulary(Definition):
 
 
 def fit_vocabulary(codes: Sequence[str], meanings: Meanings, registry: Registry, uses: pl.DataFrame) -> Vocabulary:
-    """`uses` counts the training split's inputs: `code` (a position in `codes`), `value` in canonical units, `count`."""
+    """`uses` counts the training inputs: `code` (a position in `codes`), `value` in canonical units, `count`."""
     names, keys = _names(codes, meanings, registry)
     uses = uses.with_columns(name=pl.Series(names).gather(uses["code"]), key=pl.Series(keys).gather(uses["code"]))
     valued = uses.filter(pl.col("value").is_not_nan()).sort("key", "value")
@@ -60,7 +60,7 @@ def fit_vocabulary(codes: Sequence[str], meanings: Meanings, registry: Registry,
     binned = pl.col("value").is_not_nan() & pl.col("key").is_in(list(channels))
     counts.update(dict(uses.filter(~binned).group_by("name").agg(pl.col("count").sum()).iter_rows()))
     for (name, key), group in uses.filter(binned).group_by("name", "key"):
-        place = np.searchsorted(np.float32(channels[key].edges), group["value"].to_numpy(), side="right")
+        place = np.searchsorted(np.array(channels[key].edges, np.float32), group["value"].to_numpy(), side="right")
         for label, count in zip(channels[key].labels, np.bincount(place, group["count"].to_numpy()), strict=False):
             counts[f"{name}::{label}"] += int(count)
     for token, count in list(counts.items()):
