@@ -1,6 +1,6 @@
 # A code's family comes from its first segment. The first pattern that matches wins; the rest are `other`.
 families:
-  demographic: ^(GENDER|RACE|LANGUAGE|INSURANCE|MARITAL_STATUS|MEDS_BIRTH|MEDS_DEATH|ICU_\w+_(WEIGHT|HEIGHT))(//|$)
+  demographic: ^(GENDER|SEX|RACE|LANGUAGE|INSURANCE|MARITAL_STATUS|MEDS_BIRTH|MEDS_DEATH|ICU_\w+_(WEIGHT|HEIGHT))(//|$)
   diagnosis: ^(ADMISSION_|ED_)?DIAGNOSIS(//|$)
   medication: ^(MEDICATION|INFUSION_\w+|SUBJECT_WEIGHT_AT_INFUSION)(//|$)
   procedure: ^(PROCEDURE|TREATMENT|IMAGING)(//|$)

@@ -87,6 +87,8 @@ class Mapping(Definition):
     items_are_signal_names: bool = False
     no_unit: str | None = None
     item_units: dict[str, str] = {}
+    drug_item: str | None = None
+    drug_items: dict[str, list[str]] = {}
     roles: dict[str, str]
     label_only: list[str]
     cut_short_by: str | None = None

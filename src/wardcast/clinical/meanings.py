@@ -44,17 +44,20 @@ class Meanings:
 
 
 def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meanings:
-    def matches(pattern: str, flags: int = 0) -> np.ndarray:
-        search = re.compile(pattern, flags).search
+    def matches(pattern: str) -> np.ndarray:
+        search = re.compile(pattern).search
         return np.fromiter((search(code) is not None for code in codes), bool, len(codes))
 
     family = np.full(len(codes), FAMILIES.index("other"), np.int8)
     for name, pattern in reversed(registry.families.items()):
         family[matches(pattern)] = FAMILIES.index(name)
     drug_classes = np.zeros(len(codes), np.int64)
-    for row in np.flatnonzero(family == FAMILIES.index("medication")):
+    for row in np.flatnonzero(family == FAMILIES.index("medication")).tolist():
         patterns = enumerate(registry.drug_classes.values())
         drug_classes[row] = sum(1 << bit for bit, pattern in patterns if re.search(pattern, codes[row].lower()))
+    for bit, name in enumerate(registry.drug_classes):
+        if mapping.drug_item and (items := mapping.drug_items.get(name)):
+            drug_classes[matches(mapping.drug_item.replace("{item}", f"({'|'.join(items)})"))] |= 1 << bit
 
     meanings = Meanings(
         signal=np.full(len(codes), -1, np.int16),

@@ -19,7 +19,7 @@ def outcome_table(
     concept_flags: dict[str, np.ndarray],
     role_times: dict[str, pl.DataFrame],
 ) -> Outcomes:
-    """`timeline` holds whole subjects. `role_times` has, per role, the `subject` (by position) and `time` of its codes."""
+    """`timeline` has whole subjects. `role_times` has the `subject` (by position) and `time` of each role's codes."""
     subject_of_step = np.cumsum(timeline.starts) - 1
     subject = subject_of_step[stays.first_step]
     visits = pl.DataFrame({"subject": subject, "start": timeline.time[stays.first_step], "end": stays.end})
@@ -41,9 +41,7 @@ def outcome_table(
             onset[:] = _first_in_visit(visits, role_times[event.role])
         elif event.role in role_times:
             first = np.full(len(last_step), NEVER)
-            np.minimum.at(
-                first, role_times[event.role]["subject"].to_numpy(), role_times[event.role]["time"].to_numpy()
-            )
+            np.minimum.at(first, *role_times[event.role].select("subject", "time").to_numpy().T)
             onset[:] = first[subject]
         table.follow_up_end[:, column], table.reason[:, column] = ends[event.scope]
     if mapping.cut_short_by:

@@ -59,11 +59,13 @@ signals:
 
 # Other spellings of a unit. Letter case and spaces never matter.
 unit_spellings:
-  /min: [bpm, insp/min, 1/min]
+  /min: [bpm, insp/min, 1/min, beats/min, breaths/min, "{beats}/min", "{breaths}/min"]
+  mmHg: ["mm[Hg]"]
   C: [°C, degC, Cel]
-  F: [°F, degF]
+  F: [°F, degF, "[degF]"]
   K/uL: [10^9/L, 10*9/L, x10^9/L, x10e9/L, 10*3/uL]
   U/L: [IU/L]
   umol/L: [µmol/L]
   s: [sec]
-  pH: [units]
+  pH: [units, "[pH]"]
+  ratio: ["{INR}", "{ratio}"]

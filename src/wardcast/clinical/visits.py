@@ -8,7 +8,8 @@ from numba import njit
 from wardcast.clinical.definitions import Definition
 from wardcast.store import HOUR, NEVER, EndReason, Role
 
-VISIT_GAP = 72 * HOUR  # where discharges are not charted, a longer silence ends a visit
+VISIT_GAP = 72 * HOUR  # a longer silence ends a visit, unless it is an admission that awaits its discharge
+LATE_DISCHARGE = 128  # beside the Role bits: the discharge of an earlier visit than the latest
 
 
 class VisitRule(Definition):
@@ -43,40 +44,47 @@ def find_visits(
     not had before; `has_id`, whether one carries the latest such id.
     """
     opens = new_id if rule.ids else (roles & Role.ADMISSION.value) > 0
-    by_gaps = not (rule.ids or rule.admissions)
-    visit, *stays = _find(time, starts, roles, opens, has_id & rule.ids, rule.ids, by_gaps, rule.discharges)
+    visit, *stays = _find(time, starts, roles, opens, has_id & rule.ids, rule.ids, rule.admissions, rule.discharges)
     return visit, Stays(*stays)
 
 
 @njit(cache=True, nogil=True)
 def _find(
     time: np.ndarray, starts: np.ndarray, roles: np.ndarray, opens: np.ndarray, has_id: np.ndarray, by_ids: bool,
-    by_gaps: bool, discharges_charted: bool,
+    admissions_charted: bool, discharges_charted: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     visit, first_step, end = np.empty_like(time), np.empty_like(time), np.empty_like(time)
     reason = np.empty(len(time), np.int8)
-    current, seen_at, is_open, dead = -1, 0, False, False
+    by_gaps = not (by_ids or admissions_charted)
+    current, seen_at, admitted_in, is_open, admitted, dead = -1, 0, -1, False, False, False
     for step in range(len(time)):
         now = time[step]
         if starts[step]:
-            is_open = dead = False
-        inside = is_open and (discharges_charted or has_id[step] or now - seen_at <= VISIT_GAP)
-        discharged = (roles[step] & Role.DISCHARGE.value) > 0
-        if not dead and (opens[step] or (by_gaps and not inside)):
+            is_open = admitted = dead = False
+        # Only an admission awaits a discharge. A clinic visit gets none, and must not stay open for years.
+        inside = is_open and ((admitted and discharges_charted) or has_id[step] or now - seen_at <= VISIT_GAP)
+        discharged, dies = (roles[step] & Role.DISCHARGE.value) > 0, (roles[step] & Role.DEATH.value) > 0
+        if not dead and (opens[step] or (by_gaps and not inside and not dies)):
             if inside and discharged:  # a transfer: the discharge is the earlier visit's
-                end[current], reason[current], discharged = now, EndReason.DISCHARGE.value, False
+                end[current], reason[current] = now, EndReason.DISCHARGE.value
+                admitted = discharged = False
             current += 1
             first_step[current], reason[current] = step, EndReason.LAST_EVENT.value
             is_open = inside = True
-        dead |= (roles[step] & Role.DEATH.value) > 0
+        dead |= dies
+        if roles[step] & Role.ADMISSION.value:
+            admitted, admitted_in = True, current
+        if discharged or (roles[step] & LATE_DISCHARGE and admitted_in != current):
+            admitted = False
         visit[step] = current if inside else -1
         if inside:
             end[current] = now
             if has_id[step] or not by_ids:
                 seen_at = now
+            is_last = step + 1 == len(time) or starts[step + 1]
             if dead or discharged:
                 reason[current] = EndReason.DEATH.value if dead else EndReason.DISCHARGE.value
-            elif discharges_charted and (step + 1 == len(time) or starts[step + 1]):
+            elif is_last and discharges_charted and (admitted or not admissions_charted):
                 reason[current] = EndReason.END_OF_DATA.value  # still in hospital when the data was drawn
         is_open &= not (dead or discharged)
     return visit, first_step[: current + 1], end[: current + 1], reason[: current + 1]

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from wardcast.errors import WardcastError, suggest
 from wardcast.store import HOUR, EndReason, Store
 
 Protocol = Literal["followed", "incidence"]
@@ -39,6 +40,7 @@ def landmarks(store: Store, subjects: np.ndarray) -> Rows:
 def rows_at(store: Store, wanted: pl.DataFrame) -> Rows:
     """The distinct `subject_id` and `prediction_time` pairs that have an event at or before them."""
     subjects = pl.DataFrame({"subject_id": store.subjects.subject_id}).with_row_index("subject")
+    wanted = wanted.select("subject_id", pl.col("prediction_time").dt.cast_time_unit("us")).drop_nulls()
     found = wanted.unique().join(subjects, on="subject_id").sort("subject_id", "prediction_time")
     subject, time = found["subject"].to_numpy().astype(np.int64), found["prediction_time"].to_physical().to_numpy()
     # Bisect every row at once, within its own subject's steps.
@@ -57,11 +59,16 @@ def outcome_within(store: Store, rows: Rows, event: str, horizon_hours: float, p
     `followed` drops a row whose follow-up ends before the horizon. `incidence` drops it only if it is censored:
     leaving without the event is a 0.
     """
-    column = list(store.codebook["outcomes"]).index(event)
+    events = list(store.codebook["outcomes"])
+    if event not in events:
+        raise WardcastError(f'The data has no event named "{event}". {suggest(event, events)}')
+    column = events.index(event)
     at_risk = store.at_risk(rows.step, np.array([column]), rows.time)[:, 0]
     onset, end, reason = (table[store.steps.visit[rows.step[at_risk]], column] for table in store.outcomes)
-    deadline = rows.time[at_risk] + round(horizon_hours * HOUR)
-    known = (end >= deadline) | ((protocol == "incidence") & (reason < EndReason.END_OF_DATA))
+    time = rows.time[at_risk]
+    deadline = time + round(horizon_hours * HOUR)
+    leaves = (reason < EndReason.END_OF_DATA) & (end >= time)  # a row after the end was never followed
+    known = (end >= deadline) | (leaves & (protocol == "incidence"))
     outcome = np.full(len(rows.step), np.nan)
     # Onset is tested first: an event counts even if the record ends right after it.
     outcome[at_risk] = np.where(onset <= deadline, 1, np.where(known, 0, np.nan))

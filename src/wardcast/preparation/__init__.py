@@ -5,6 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from wardcast.errors import WardcastError
 from wardcast.preparation.codebook import Codebook, adapt_codebook, fit_codebook
 from wardcast.preparation.encode import Encoder
@@ -17,27 +19,36 @@ log = logging.getLogger(__name__)
 
 
 def write_store(data: Dataset, folder: Path, codebook: dict[str, Any] | None = None, split: str | None = None) -> None:
-    """Fill `folder` with the data, or with one split of it. Without a run's `codebook`, fit one on the training split."""
+    """Fill `folder` with the data, or one split of it. Without a run's `codebook`, fit one on the training split."""
     splits = sorted(data.splits["split"].unique())
     if codebook is None and "train" not in splits:
         raise WardcastError(
             f"{data.name} has no training split, only {', '.join(splits)}. "
             "List some subjects as `train` in metadata/subject_splits.parquet."
         )
-    chosen = [split] if split in splits else None
+    chosen = [split] if split is not None and split in splits else None
     found = survey(data, chosen, values=codebook is None)
     book = fit_codebook(found) if codebook is None else adapt_codebook(Codebook(**codebook), found)
     encoder, writer, counts = Encoder(book, found.codes, data.splits, splits), StoreWriter(folder), Counter[str]()
+    with_visits = 0
     for batch in track(data.batches(chosen), "Preparing", data.count_batches(chosen)):
         tables, tally = encoder.encode(batch.events, writer.rows)
         writer.append(**tables)
+        with_visits += len(np.unique(tables["visits"].subject))
         counts.update(batch.counts)
         counts.update(tally)
     del counts["rows_kept"]
     if not counts["events"]:
-        raise WardcastError(f"{data.name} has no timed events besides births. Check its `time` column.")
+        raise WardcastError(f"{data.name} has no timed events besides births and labels. Check its `time` column.")
     writer.append(codes=encoder.codes)
     writer.finish(book.model_dump(mode="json"), splits, {name: n for name, n in counts.items() if n}, data.simulated)
+    if (without := writer.rows["subjects"] - with_visits) > with_visits / 10:
+        opener = "a visit id" if book.visits.ids else "an admission" if book.visits.admissions else "an event"
+        log.warning("%d subjects have no visit, and so no labels or alerts: a visit begins with %s.", without, opener)
+    if undated := counts["dropped_happening_without_time"]:
+        log.warning("%d rows were dropped: they have no time, and may tell of what came later.", undated)
+    if not (encoder.meanings.signal >= 0).any():
+        log.warning("No code in %s is a known vital sign or lab result, so no concept can be labelled.", data.name)
     if counts["values_in_unknown_units"]:
         codes = [code for code, unknown in zip(found.codes, encoder.meanings.unknown_unit, strict=True) if unknown]
         log.warning("No rule reads these codes, whose units cannot be converted: %s", ", ".join(codes[:10]))

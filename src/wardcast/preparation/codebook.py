@@ -9,10 +9,11 @@ from wardcast.clinical.visits import VisitRule
 from wardcast.errors import WardcastError
 from wardcast.history import Panel
 from wardcast.preparation.survey import Survey
-from wardcast.store import Role
+from wardcast.store import FAMILIES, Role
 from wardcast.tokens.vocabulary import Vocabulary, fit_vocabulary
 
 MOST_FACTS = 32
+DATED_FAMILIES = [FAMILIES.index(name) for name in FAMILIES if name not in ("demographic", "other")]
 
 
 class Codebook(Definition):
@@ -32,7 +33,9 @@ def fit_codebook(found: Survey) -> Codebook:
     meanings = resolve(found.codes, registry, mapping)
     uses = uses.filter(input_rows(meanings, mapping, uses["code"].to_numpy(), uses["static"].to_numpy()))
     if uses["static"].all():
-        raise WardcastError("The training split has no timed events besides births. Check the `time` column.")
+        raise WardcastError(
+            "The training split has no timed events besides births and labels. Check the `time` and `code` columns."
+        )
     code = uses["code"].to_numpy()
     signal, value = meanings.readings(code, uses["value"].to_numpy())
     vocabulary = fit_vocabulary(found.codes, meanings, registry, uses.with_columns(value=value))
@@ -76,11 +79,12 @@ def adapt_codebook(book: Codebook, found: Survey) -> Codebook:
 def input_rows(meanings: Meanings, mapping: Mapping, code: np.ndarray, static: np.ndarray) -> np.ndarray:
     """Which rows a model may read.
 
-    A birth gives an age, not an event. A label is judged in hindsight. A death, admission or discharge without a time
-    would pass for a static fact, and tell the first step how the record ends.
+    A birth gives an age, not an event. A label is judged in hindsight. A death, result, drug or diagnosis without a
+    time would pass for a static fact, and tell the first step what comes later.
     """
     never = np.any([meanings.roles[role] for role in ("birth", *mapping.label_only)], axis=0)
     happenings = [codes for role, codes in meanings.roles.items() if role not in ("female", "male")]
+    happenings.append(np.isin(meanings.family, DATED_FAMILIES))
     return ~never[code] & ~(static & np.any(happenings, axis=0)[code])
 
 

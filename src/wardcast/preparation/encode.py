@@ -8,9 +8,9 @@ import polars as pl
 from wardcast.clinical.meanings import resolve
 from wardcast.clinical.outcomes import outcome_table
 from wardcast.clinical.rules import Rules
-from wardcast.clinical.visits import find_visits
+from wardcast.clinical.visits import LATE_DISCHARGE, find_visits
 from wardcast.preparation.codebook import Codebook, input_rows
-from wardcast.store import NEVER, Codes, Events, Steps, Subjects, Timeline, Visits
+from wardcast.store import NEVER, Codes, Events, Role, Steps, Subjects, Timeline, Visits
 from wardcast.tokens.vocabulary import UNKNOWN
 
 
@@ -56,7 +56,11 @@ class Encoder:
         code, charted = inputs["code"].to_numpy(writable=True), inputs["numeric_value"].to_numpy()
         signal, value = self.meanings.readings(code, charted)
         new_id, has_id = (per_step(np.logical_or, inputs[name].to_numpy()) for name in ("new_id", "has_id"))
-        roles = per_step(np.bitwise_or, self.codes.roles[code])
+        # Stays overlap by minutes or hours. The earlier one's late discharge must not close the one that has begun.
+        late = inputs["earlier_id"].to_numpy() & ~np.repeat(new_id, np.diff(offsets)) & self.book.visits.ids
+        bits = self.codes.roles[code]
+        bits[late & (bits & Role.DISCHARGE.value > 0)] ^= Role.DISCHARGE.value | LATE_DISCHARGE
+        roles = per_step(np.bitwise_or, bits)
         visit, stays = find_visits(self.book.visits, time, starts, roles, new_id, has_id)
         timeline = Timeline(time, starts, visit, np.repeat(birth, step_count), offsets, code, signal, value)
         flags, _ = self.rules.advance(self.rules.initial_state(), timeline)
@@ -85,7 +89,7 @@ class Encoder:
         }
 
     def _inputs(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
-        """The rows that a model reads, in an order that the file's own has no say in. Static facts get the first time."""
+        """The rows that a model reads, in an order independent of the file's. Static facts get the first time."""
         static = rows["time"].is_null().to_numpy()
         is_input = input_rows(self.meanings, self.book.mapping, rows["code"].to_numpy(), static)
         timed_subjects = rows["subject_id"].filter(is_input & ~static).unique().implode()
@@ -96,9 +100,9 @@ class Encoder:
             pl.col("time").backward_fill(),
             static=pl.col("time").is_null(),
             new_id=visit_id.is_not_null() & pl.struct("subject_id", visit_id).is_first_distinct(),
-        ).with_columns(
-            has_id=(pl.col("visit_id") == pl.when("new_id").then("visit_id").forward_fill()).fill_null(False)
         )
+        is_latest = pl.col("visit_id") == pl.when("new_id").then("visit_id").forward_fill()
+        inputs = inputs.with_columns(has_id=is_latest.fill_null(False), earlier_id=~is_latest.fill_null(True))
         return inputs, {
             "births_and_labels": int((~is_input & ~static).sum()),
             "dropped_happening_without_time": int((~is_input & static).sum()),

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from wardcast.progress import track
 from wardcast.records import Dataset
 
 KEYS = ("code", "train", "static", "value")
+LARGEST = float(np.finfo(np.float32).max)  # a common sentinel, which rounding would carry to infinity
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Survey:
 def survey(data: Dataset, splits: list[str] | None, *, values: bool) -> Survey:
     """Values are counted at four significant digits: such counts add up exactly over shards, in bounded memory."""
     train = pl.col("subject_id").is_in(data.splits.filter(split="train")["subject_id"].implode())
-    value = pl.when(train & values).then(pl.col("numeric_value").cast(pl.Float64).round_sig_figs(4))
+    rounded = pl.col("numeric_value").cast(pl.Float64).round_sig_figs(4).clip(-LARGEST, LARGEST)
+    value = pl.when(train & values).then(rounded)
     totals: list[pl.DataFrame] = []
     for batch in track(data.batches(splits), "Reading", data.count_batches(splits)):
         rows = batch.events.with_columns(train=train, static=pl.col("time").is_null(), value=value)

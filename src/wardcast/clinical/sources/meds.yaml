@@ -3,7 +3,7 @@
 measurement: ^LOINC/(?P<item>[\d-]+)//(?P<unit>.+)$
 roles:
   birth: ^MEDS_BIRTH(//|$)
-  death: ^(MEDS_DEATH|HOSPITAL_DISCHARGE//(?i:died|expired))(//|$)
+  death: ^(MEDS_DEATH|(HOSPITAL_)?DISCHARGE//(?i:died|dead|death|deceased|expired))(//|$)
   admission: ^(HOSPITAL_)?ADMISSION(//|$)
   discharge: ^(HOSPITAL_)?DISCHARGE(//|$)
   icu_admission: ^ICU_ADMISSION(//|$)
