@@ -18,6 +18,7 @@ app = App(
     help="Train a streaming model on a hospital's own records, forecast each patient's course, and test the forecasts.",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 
 Data = Annotated[Path, Parameter(help="A MEDS folder, or a store made by `prepare`.")]
@@ -207,7 +208,7 @@ def _print(summary: Mapping[str, Any], as_json: bool) -> None:
 def run_command(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 2 for a user's mistake, 1 if the system refused, 130 if interrupted."""
     try:
-        app(arguments, exit_on_error=False, print_error=False, suppress_keyboard_interrupt=False)
+        app(arguments, exit_on_error=False, print_error=False)
     except (WardcastError, CycloptsError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

@@ -1,0 +1,64 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from wardcast.model.concepts import DecomposedConcepts, Intervention
+
+
+@pytest.fixture
+def module():
+    torch.manual_seed(0)
+    return DecomposedConcepts(concepts=12, width=64, residual_dropout=0.5).eval()
+
+
+def test_the_parts_add_up_to_the_state_unless_the_residual_is_dropped_in_training(module):
+    state = torch.randn(200, 64)
+    whole = module(state)[0]
+    assert_close(whole.total(), state)
+    dropped = module.train()(state)[0]
+    assert_close(dropped.named, whole.named)
+    assert 0.45 < (dropped.residual == 0).float().mean() < 0.55
+
+
+def test_an_override_moves_the_output_along_that_concept_alone(module):
+    state, override = torch.randn(5, 64), torch.full((5, 12), torch.nan)
+    override[:, 3] = 1
+    parts, readout = module(state, Intervention(override=override))
+    assert_close(parts.total() - state, (1 - readout.logits[:, [3]].sigmoid()) * module.named_directions[3])
+
+
+def test_zeroing_takes_one_part_away_and_a_push_adds_to_the_named_one(module):
+    state, push = torch.randn(5, 64), torch.randn(64)
+    parts = module(state)[0]
+    for name in parts._fields:
+        assert_close(module(state, Intervention(zero=(name,)))[0].total(), state - getattr(parts, name))
+    assert_close(module(state, Intervention(push=push))[0].named, parts.named + push)
+
+
+def test_the_regularisers_follow_their_definitions_on_labelled_positions(module):
+    state, truth, labelled = torch.randn(150, 64), torch.randint(2, (150, 12)).float(), torch.rand(150) < 0.7
+    readout = module(state)[1]
+    named = (readout.logits.sigmoid().detach() @ module.named_directions.detach())[labelled]
+    unnamed = (readout.unnamed @ module.unnamed_directions)[labelled]
+    reconstruction = (unnamed - (state - truth @ module.named_directions.detach())[labelled]).square().sum(1).mean()
+    product = (unnamed - unnamed.mean(0)).T @ (named - named.mean(0))
+    plain = reconstruction, product.square().sum() / (64**2 * (len(named) - 1))
+    fast = module.regularisers(state, readout, truth, labelled)
+    weights = [module.unnamed_directions, module.read_unnamed.weight]
+    for ours, theirs in zip(fast, plain, strict=True):
+        assert_close(ours, theirs)
+        assert_close(*(torch.autograd.grad(loss, weights, retain_graph=True) for loss in (ours, theirs)))
+
+
+def test_the_regularisers_train_only_the_unnamed_part_and_the_forecast_never_does(module):
+    state = torch.randn(150, 64, requires_grad=True)
+    parts, readout = module.train()(state)
+    weights = dict(module.named_parameters()) | {"state": state}
+
+    def reached(loss):
+        grads = torch.autograd.grad(loss, list(weights.values()), allow_unused=True, retain_graph=True)
+        return {name for name, grad in zip(weights, grads, strict=True) if grad is not None}
+
+    unnamed = {name for name in weights if "unnamed" in name}
+    assert reached(sum(module.regularisers(state, readout, torch.ones(150, 12), torch.ones(150) > 0))) == unnamed
+    assert reached(parts.total().square().sum()) == set(weights) - unnamed

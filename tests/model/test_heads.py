@@ -1,0 +1,25 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from wardcast.model.concepts import Parts
+from wardcast.model.heads import GAP_BINS, Heads, cumulative_risks
+from wardcast.model.settings import Names
+
+
+def test_leaving_competes_with_onset():
+    hazards = torch.stack([torch.full((16,), 0.1), torch.full((16,), 0.5)]).logit()
+    risk, event_free = cumulative_risks(hazards)
+    assert risk[:3].tolist() == pytest.approx([0.1, 0.1 + 0.45 * 0.1, 0.145 + 0.45**2 * 0.1])
+    assert event_free[:3].tolist() == pytest.approx([0.45, 0.45**2, 0.45**3])
+
+
+def test_next_event_probabilities_average_over_the_gap():
+    torch.manual_seed(0)
+    heads = Heads(Names(list("abcde"), [], [], [], [], [], []), 64)
+    torch.nn.init.normal_(heads.next_event_bias)
+    forecast = heads(Parts(*torch.randn(3, 4, 64)))
+    assert_close(heads.next_event_probabilities(forecast).sum(1), torch.ones(4))
+    gap = torch.tensor([0.25, 1.0] + [0.5] * (GAP_BINS - 2)).logit().expand(4, -1)
+    first, second = ((heads.next_event(forecast.state) + heads.next_event_bias[b]).softmax(1) for b in (0, 1))
+    assert_close(heads.next_event_probabilities(forecast._replace(gap=gap)), 0.25 * first + 0.75 * second)

@@ -1,0 +1,89 @@
+"""No look-ahead and one answer, through the whole path from MEDS rows to forecasts, for every arm."""
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from charts import random_records, store_of
+from polars.testing import assert_frame_equal
+
+import wardcast
+from wardcast.cohorts.landmarks import landmarks
+from wardcast.score.batch import read_model
+
+ARMS = [{}, {"step": "event"}, {"history": False}, {"bottleneck": "none"}]
+KEYS = ["subject_id", "prediction_time"]
+
+
+@pytest.fixture(scope="module", params=ARMS, ids=str)
+def run(request, tmp_path_factory):
+    settings = {"max_steps": 10, "train.lanes": 4, "train.epochs": 50, "model.window": 6} | request.param
+    return wardcast.train(random_records(0, 60), tmp_path_factory.mktemp("run"), settings)
+
+
+def assert_same(ours, theirs):
+    assert len(ours)
+    assert_frame_equal(ours, theirs, rel_tol=0, abs_tol=1e-4)
+
+
+def random_times(records, seed):
+    """One of each subject's own timestamps."""
+    times = (
+        records.filter(pl.col("code") != "MEDS_BIRTH").drop_nulls("time").sample(fraction=1, shuffle=True, seed=seed)
+    )
+    return times.unique("subject_id", keep="first").select("subject_id", prediction_time="time").sort(KEYS)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_cutting_the_records_changes_no_forecast_up_to_the_cut(run, seed):
+    records = random_records(seed, 25, visit_ids=seed != 3)
+    cuts, cut = random_times(records, seed), pl.col("cut")
+    cuts = cuts.rename({"prediction_time": "cut"})
+    known = records.join(cuts, on="subject_id").filter(pl.col("time").is_null() | (pl.col("time") <= cut)).drop("cut")
+    assert len(known) < 0.8 * len(records)
+    for what in ("survival", "embeddings"):
+        whole = wardcast.predict(run, records, what=what).join(cuts, on="subject_id", maintain_order="left")
+        assert_same(wardcast.predict(run, known, what=what), whole.filter(pl.col("prediction_time") <= cut).drop("cut"))
+
+
+def test_a_forecast_sees_every_event_at_its_time_and_none_after(run):
+    records = random_records(4, 25)
+    at = random_times(records, 0)
+
+    def with_reading(delay_us):
+        time = pl.col("prediction_time") + pl.duration(microseconds=delay_us)
+        # Its code sorts after the others, so that with one step per event it comes last in its bundle.
+        extra = at.select("subject_id", time=time, code=pl.lit("ZZ//heart_rate"))
+        return wardcast.predict(run, pl.concat([records, extra], how="diagonal"), what="embeddings", at=at)
+
+    plain = wardcast.predict(run, records, what="embeddings", at=at)
+    assert_same(with_reading(1), plain)
+    assert (np.abs(with_reading(0)["embedding"].to_numpy() - plain["embedding"].to_numpy()).max(1) > 1e-3).all()
+
+
+def test_chunk_length_lanes_and_threads_change_nothing(run, tmp_path):
+    store = store_of(random_records(5, 12), tmp_path, run.manifest.codebook)
+    rows, threads = landmarks(store, store.subjects_in(None)), torch.get_num_threads()
+
+    def states(**layout):
+        return read_model(run, store, rows, lambda encoded: {"state": encoded.state}, **layout)["state"]
+
+    expected = states()
+    for lanes, steps in [(1, 10_000), (3, 7), (12, 1), (40, 33)]:
+        np.testing.assert_allclose(states(lanes=lanes, steps=steps), expected, atol=1e-4)
+    torch.set_num_threads(1)
+    try:
+        np.testing.assert_allclose(states(), expected, atol=1e-4)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_shards_row_order_and_other_patients_change_nothing(run, tmp_path):
+    records = random_records(6, 20)
+    expected = wardcast.predict(run, records)
+    (tmp_path / "data").mkdir()
+    for shard, rows in enumerate(records.sample(fraction=1, shuffle=True, seed=0).iter_slices(500)):
+        rows.write_parquet(tmp_path / "data" / f"{shard}.parquet")
+    assert_same(wardcast.predict(run, tmp_path), expected)
+    for subject in (2, 11, 17):
+        assert_same(wardcast.predict(run, records.filter(subject_id=subject)), expected.filter(subject_id=subject))
