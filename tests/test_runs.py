@@ -20,7 +20,7 @@ def test_a_run_names_no_path_and_scores_the_same_when_moved(evaluated_run, copy,
 
 def test_weights_that_give_other_outputs_are_refused(copy):
     weights, notes = runs.read_tensors(copy / runs.WEIGHTS)
-    weights["backbone.blocks.0.merge.value.weight"] *= -1
+    weights["backbone.blocks.0.mamba.project_out.weight"] *= -1
     runs.write_tensors(copy / runs.WEIGHTS, weights, notes)
     with pytest.raises(WardcastError, match="other outputs here"):
         wardcast.load(copy)

@@ -103,7 +103,7 @@ def predict(
     run: "Location | Run", data: Data, out: Location | None = None, settings: "Given" = None, *, what: What = "risks",
     split: str | None = None, at: "Data | None" = None, overwrite: bool = False,
 ) -> "pl.DataFrame":  # fmt: skip
-    """Forecasts at the landmarks of all subjects or of one `split`, or `at` MEDS label rows. `out` saves them as parquet."""
+    """Forecasts at the landmarks of all subjects or of one `split`, or `at` MEDS label rows. `out` is parquet."""
     import numpy as np
 
     from wardcast.cohorts.landmarks import landmarks, rows_at

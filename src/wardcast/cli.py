@@ -1,6 +1,7 @@
 """The command line. It parses arguments, makes one call into `api`, and prints what comes back."""
 
 import json as json_module
+import os
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -131,8 +132,9 @@ def train(
 
 @app.command(sort_key=4)
 def predict(
-    run: RunFolder, data: Data, /, *, out: Path, what: api.What = "risks", split: str | None = None, at: Path | None = None,
-    config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False, json: Json = False,
+    run: RunFolder, data: Data, /, *, out: Path, what: api.What = "risks", split: str | None = None,
+    at: Path | None = None, config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False,
+    json: Json = False,
 ) -> None:  # fmt: skip
     """Forecast at every landmark, or at given times.
 
@@ -156,8 +158,8 @@ def predict(
 
 @app.command(sort_key=5)
 def evaluate(
-    run: RunFolder, data: Data, /, *, split: str = "held_out", name: str | None = None, config: Config = None, pairs: Pairs = None,
-    overwrite: Overwrite = False, json: Json = False,
+    run: RunFolder, data: Data, /, *, split: str = "held_out", name: str | None = None, config: Config = None,
+    pairs: Pairs = None, overwrite: Overwrite = False, json: Json = False,
 ) -> None:  # fmt: skip
     """Score the run's alerts against a tuned GBM on the same rows.
 
@@ -209,9 +211,13 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 2 for a user's mistake, 1 if the system refused, 130 if interrupted."""
     try:
         app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
     except (WardcastError, CycloptsError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         print(f"error: {error}. Check the disk's free space and the folder's permissions.", file=sys.stderr)
         return 1

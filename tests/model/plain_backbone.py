@@ -55,7 +55,7 @@ def attention(layer, inputs, starts, keys, values, seen):
 def merge(layer, recurrent, attended):
     branches = torch.stack([recurrent, attended], -2)
     weights = (branches @ layer.query / len(layer.query) ** 0.5).softmax(-1)
-    return (weights[..., None] * linear(layer.value, branches)).sum(-2)
+    return (weights[..., None] * branches).sum(-2)
 
 
 def backbone(model, x, starts, log_gap, state):

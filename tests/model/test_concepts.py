@@ -35,15 +35,14 @@ def test_zeroing_takes_one_part_away_and_a_push_adds_to_the_named_one(module):
     assert_close(module(state, Intervention(push=push))[0].named, parts.named + push)
 
 
-def test_the_regularisers_follow_their_definitions_on_labelled_positions(module):
-    state, truth, labelled = torch.randn(150, 64), torch.randint(2, (150, 12)).float(), torch.rand(150) < 0.7
-    readout = module(state)[1]
-    named = (readout.logits.sigmoid().detach() @ module.named_directions.detach())[labelled]
-    unnamed = (readout.unnamed @ module.unnamed_directions)[labelled]
-    reconstruction = (unnamed - (state - truth @ module.named_directions.detach())[labelled]).square().sum(1).mean()
+def test_the_regularisers_follow_their_definitions(module):
+    state, truth = torch.randn(150, 64), torch.randint(2, (150, 12)).float()
+    named = module(state)[0].named.detach()
+    unnamed = module.read_unnamed(state).sigmoid() @ module.unnamed_directions
+    reconstruction = (unnamed - (state - truth @ module.named_directions.detach())).square().sum(1).mean()
     product = (unnamed - unnamed.mean(0)).T @ (named - named.mean(0))
     plain = reconstruction, product.square().sum() / (64**2 * (len(named) - 1))
-    fast = module.regularisers(state, readout, truth, labelled)
+    fast = module.regularisers(state, truth)
     weights = [module.unnamed_directions, module.read_unnamed.weight]
     for ours, theirs in zip(fast, plain, strict=True):
         assert_close(ours, theirs)
@@ -52,7 +51,7 @@ def test_the_regularisers_follow_their_definitions_on_labelled_positions(module)
 
 def test_the_regularisers_train_only_the_unnamed_part_and_the_forecast_never_does(module):
     state = torch.randn(150, 64, requires_grad=True)
-    parts, readout = module.train()(state)
+    parts = module.train()(state)[0]
     weights = dict(module.named_parameters()) | {"state": state}
 
     def reached(loss):
@@ -60,5 +59,5 @@ def test_the_regularisers_train_only_the_unnamed_part_and_the_forecast_never_doe
         return {name for name, grad in zip(weights, grads, strict=True) if grad is not None}
 
     unnamed = {name for name in weights if "unnamed" in name}
-    assert reached(sum(module.regularisers(state, readout, torch.ones(150, 12), torch.ones(150) > 0))) == unnamed
+    assert reached(sum(module.regularisers(state, torch.ones(150, 12)))) == unnamed
     assert reached(parts.total().square().sum()) == set(weights) - unnamed

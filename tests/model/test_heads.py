@@ -3,13 +3,14 @@ import torch
 from torch.testing import assert_close
 
 from wardcast.model.concepts import Parts
-from wardcast.model.heads import GAP_BINS, Heads, cumulative_risks
+from wardcast.model.heads import GAP_BINS, Forecast, Heads
 from wardcast.model.settings import Names
 
 
 def test_leaving_competes_with_onset():
-    hazards = torch.stack([torch.full((16,), 0.1), torch.full((16,), 0.5)]).logit()
-    risk, event_free = cumulative_risks(hazards)
+    heads = Heads(Names(["a"], [], [], [], [], ["death"], ["fever"]), 64)
+    hazards = torch.tensor([0.1, 0.5, 0.9])[None, :, None].expand(1, 3, 16).logit()
+    risk, event_free = (curve[0, 0] for curve in heads.risks(Forecast(None, None, None, hazards)))
     assert risk[:3].tolist() == pytest.approx([0.1, 0.1 + 0.45 * 0.1, 0.145 + 0.45**2 * 0.1])
     assert event_free[:3].tolist() == pytest.approx([0.45, 0.45**2, 0.45**3])
 

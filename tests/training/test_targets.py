@@ -7,7 +7,7 @@ from wardcast.cohorts.landmarks import Rows, outcome_within
 from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.settings import Names
 from wardcast.training.feed import Feed
-from wardcast.training.targets import LEAVES, ONSET, TargetReader
+from wardcast.training.targets import TargetReader
 
 ALERTS = ["acute_kidney_injury", "elevated_lactate", "icu_admission", "death"]
 
@@ -37,8 +37,9 @@ def test_one_stay_worked_by_hand(tmp_path):
     assert [tokens[t] for t in targets.members[2:]] == ["LAB//lactate//mmol/L::HIGH", DISCHARGE]
     assert targets.at_risk.tolist() == [[True, True], [True, True], [True, False], [False, False]]
     # The onset at exactly 8 hours lies in the bin that ends there; leaving at exactly 24 lies in the next one.
-    assert [EDGE_HOURS[bins] for bins in targets.bins_survived[0]] == [48, 8]
-    assert targets.ending[0].tolist() == [LEAVES, ONSET]
+    # The curves are the onsets of AKI and of high lactate, then leaving without each.
+    assert [EDGE_HOURS[bins] for bins in targets.bins_survived[0]] == [72, 8, 48, 8]
+    assert targets.hit[0].tolist() == [0, 1, 1, 0]
     assert targets.ever.flatten().tolist() == [0, 0, 1, 1]
 
 
@@ -52,11 +53,12 @@ def test_hazard_targets_agree_with_the_outcomes_that_evaluation_scores(tmp_path,
     rows = Rows(chunk.slots.subject.ravel()[closes], step, store.steps.time[step])
     assert not targets.at_risk[~closes].any()
     for column, event in enumerate(ALERTS):
-        bins, ending = (target[closes, column].numpy() for target in (targets.bins_survived, targets.ending))
+        leaving = len(ALERTS) + column
+        bins, (onset, left) = targets.bins_survived[closes, leaving], targets.hit[closes][:, [column, leaving]].T
         for place, horizon in enumerate(EDGE_HOURS):
-            followed = np.where(bins > place, 0, np.where(ending == ONSET, 1, np.nan))
+            followed = np.where(bins > place, 0, np.where(onset, 1, np.nan))
             np.testing.assert_array_equal(followed, outcome_within(store, rows, event, horizon, "followed"))
-            incidence = np.where(np.isnan(followed) & (ending == LEAVES), 0, followed)
+            incidence = np.where(np.isnan(followed) & (left.numpy() == 1), 0, followed)
             np.testing.assert_array_equal(incidence, outcome_within(store, rows, event, horizon, "incidence"))
 
 

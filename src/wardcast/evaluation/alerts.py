@@ -36,8 +36,8 @@ def evaluate_alerts(
     fitted = int(np.isin(store.subject_digests(subjects), run.fitted_subjects()).sum())
     if fitted and split not in ("train", "tuning"):
         raise WardcastError(
-            f'{fitted} of the {len(subjects)} subjects in "{split}" trained or tuned {run.folder}, so their scores would '
-            "flatter it. Evaluate with the splits that it was trained with."
+            f'{fitted} of the {len(subjects)} subjects in "{split}" trained or tuned {run.folder}, so their scores '
+            "would flatter it. Evaluate with the splits that it was trained with."
         )
     rows = landmarks(store, subjects)
     read_risks = risk_reading(run.network, horizons)

@@ -24,7 +24,7 @@ class Baseline(NamedTuple):
 
 
 def baseline_for(run: Run, store: Store, questions: list[Question]) -> Baseline:
-    """On other data the saved trees meet it unseen, as the model does. With none saved, its own training split serves."""
+    """The saved trees meet other data unseen, as the model does. With none saved, its own training split serves."""
     path, seed = run.folder / SAVED, run.manifest.settings["seed"]
     saved = read_document(path, "gbm", VERSION)["trees"] if path.is_file() else {}
     trees = {question: Fitted(*fit) if fit else None for question, fit in saved.items()}

@@ -47,16 +47,15 @@ class WindowAttention(nn.Module):
 class Merge(nn.Module):
     """Attention over the two branches, with one learned query.
 
-    A key map shared by the branches folds into the query. The weights sum to 1, so the value map comes after mixing.
+    It needs no key or value map: the first folds into the query, and the second into the branches' own output maps.
     """
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.query = nn.Parameter(torch.zeros(width))
-        self.value = Linear(width, width)
 
     def forward(self, recurrent: Tensor, attended: Tensor) -> Tensor:
-        return self.value(blend(recurrent, attended, self.query * len(self.query) ** -0.5))
+        return blend(recurrent, attended, self.query * len(self.query) ** -0.5)
 
 
 class HybridBlock(nn.Module):

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from wardcast.model.kernels.dropout import Dropout
 from wardcast.model.kernels.linear import Linear, linear
 
 UNNAMED_PER_NAMED = 3
@@ -46,14 +47,14 @@ class DecomposedConcepts(nn.Module):
         self.unnamed_directions = nn.Parameter(
             nn.init.xavier_uniform_(torch.empty(UNNAMED_PER_NAMED * concepts, width))
         )
-        self.residual_dropout = nn.Dropout(residual_dropout)
+        self.residual_dropout = Dropout(residual_dropout)
 
     def forward(self, state: Tensor, intervention: Intervention | None = None) -> tuple[Parts, Readout]:
         logits, observed = self.read_named(state).chunk(2, dim=1)
-        # Only the two regularisers train the unnamed part, and they do not reach the backbone.
-        readout = Readout(logits, observed, self.read_unnamed(state.detach()).sigmoid())
-        named = logits.sigmoid() @ self.named_directions
-        unnamed = linear(readout.unnamed.detach(), self.unnamed_directions.detach().T)
+        with torch.no_grad():  # only the two regularisers train the unnamed part
+            activity = self.read_unnamed(state).sigmoid()
+            unnamed = linear(activity, self.unnamed_directions.T)
+        readout, named = Readout(logits, observed, activity), logits.sigmoid() @ self.named_directions
         parts = Parts(named, unnamed, self.residual_dropout(state - named - unnamed))
         if intervention is None:
             return parts, readout
@@ -67,19 +68,17 @@ class DecomposedConcepts(nn.Module):
         zeroed = {name: torch.zeros_like(state) for name in intervention.zero}
         return parts._replace(**{"named": named} | zeroed), readout
 
-    def regularisers(self, state: Tensor, readout: Readout, truth: Tensor, labelled: Tensor) -> tuple[Tensor, Tensor]:
-        """Reconstruction and independence over the `labelled` positions; the third regulariser is residual dropout.
+    def regularisers(self, state: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+        """Reconstruction and independence at labelled positions; the third regulariser is residual dropout.
 
         Reconstruction has the unnamed part explain what the true concepts leave of the state. Independence keeps it
-        from covarying with the named part.
+        from covarying with the named part. Neither reaches the backbone.
         """
-        weight = labelled.float()[:, None]
-        count, directions = weight.sum().clamp(min=2), self.named_directions.detach()
-        error = linear(readout.unnamed, self.unnamed_directions.T) - torch.addmm(
-            state.detach(), truth, directions, alpha=-1
-        )
-        reconstruction = (error.square().sum(1, keepdim=True) * weight).sum() / count
-        named = readout.logits.detach().sigmoid()
-        centred = (named - (named * weight).sum(0) / count) * weight  # centring one side centres the product
-        covariance = self.unnamed_directions.T @ (readout.unnamed.T @ centred) @ directions
-        return reconstruction, covariance.square().sum() / (state.shape[1] ** 2 * (count - 1))
+        state, directions, count = state.detach(), self.named_directions.detach(), max(len(state), 2)
+        activity = self.read_unnamed(state).sigmoid()
+        error = linear(activity, self.unnamed_directions.T) - (state - truth @ directions)
+        with torch.no_grad():
+            named = self.read_named(state)[:, : len(directions)].sigmoid()
+            centred = named - named.sum(0) / count  # centring one side centres the product
+        covariance = self.unnamed_directions.T @ (activity.T @ centred) @ directions
+        return error.square().sum() / count, covariance.square().sum() / (state.shape[1] ** 2 * (count - 1))

@@ -23,7 +23,8 @@ class Forecast(NamedTuple):
     state: Tensor  # (positions, width): what the heads read
     gap: Tensor  # (positions, GAP_BINS): the hazard that the next step falls in each bin
     size: Tensor  # (positions, size bins): how many events it has
-    hazards: Tensor  # (positions, events, 2, HAZARD_BINS): onset, and leaving if there is none
+    # (positions, curves, HAZARD_BINS): each alert's onset; leaving without it; then each auxiliary onset.
+    hazards: Tensor
 
 
 class Heads(nn.Module):
@@ -32,8 +33,8 @@ class Heads(nn.Module):
         self.next_event = Linear(width, len(names.tokens), bias=False)
         self.next_event_bias = nn.Parameter(torch.zeros(GAP_BINS, len(names.tokens)))
         self.next_step = Linear(width, GAP_BINS + len(SIZE_EDGES) + 1)
-        self.events = len(names.alerts) + len(names.auxiliary)
-        outputs = Linear(width, max(self.events, 1) * 2 * HAZARD_BINS)
+        self.alerts, self.curves = len(names.alerts), 2 * len(names.alerts) + len(names.auxiliary)
+        outputs = Linear(width, max(self.curves, 1) * HAZARD_BINS)
         with torch.no_grad():  # start near rare events, whose hazard grows with the width of the bin
             hours = torch.tensor([0, *EDGE_HOURS]).diff()
             outputs.bias.view(-1, HAZARD_BINS)[:, : len(hours)] = (0.005 * hours).log()
@@ -42,8 +43,16 @@ class Heads(nn.Module):
     def forward(self, parts: Parts) -> Forecast:
         state = parts.total()
         gap, size = self.next_step(state).tensor_split([GAP_BINS], dim=1)
-        hazards = self.hazards(state).unflatten(1, (-1, 2, HAZARD_BINS))
-        return Forecast(state, gap, size, hazards if self.events else hazards[:, :0])
+        hazards = self.hazards(state).unflatten(1, (-1, HAZARD_BINS))
+        return Forecast(state, gap, size, hazards if self.curves else hazards[:, :0])
+
+    def risks(self, forecast: Forecast) -> tuple[Tensor, Tensor]:
+        """(positions, alerts, time bins): the cumulative incidence, and the chance of being event-free and observed."""
+        hazards = forecast.hazards[:, : 2 * self.alerts, : len(EDGE_MINUTES)].double().sigmoid()
+        onset, leaving = hazards.tensor_split(2, dim=1)
+        event_free = ((1 - onset) * (1 - leaving)).cumprod(-1)
+        reached = nn.functional.pad(event_free[..., :-1], (1, 0), value=1.0)
+        return (reached * onset).cumsum(-1), event_free
 
     def next_event_probabilities(self, forecast: Forecast) -> Tensor:
         """(positions, tokens): the chance that a random member of the next step is each token, over all gaps."""
@@ -54,11 +63,3 @@ class Heads(nn.Module):
         return sum(
             (gap[:, [b]] * (logits + bias).softmax(1) for b, bias in enumerate(self.next_event_bias)), torch.zeros(1)
         )
-
-
-def cumulative_risks(hazards: Tensor) -> tuple[Tensor, Tensor]:
-    """By each bin's right edge, (..., time bins): the cumulative incidence, and the chance of being event-free and still observed."""
-    onset, leaving = hazards[..., : len(EDGE_MINUTES)].double().sigmoid().unbind(-2)
-    event_free = ((1 - onset) * (1 - leaving)).cumprod(-1)
-    reached = nn.functional.pad(event_free[..., :-1], (1, 0), value=1.0)
-    return (reached * onset).cumsum(-1), event_free

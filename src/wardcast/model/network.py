@@ -10,6 +10,7 @@ from wardcast.model.backbone import BlockState, HybridBackbone
 from wardcast.model.concepts import DecomposedConcepts, Intervention, Parts, Readout
 from wardcast.model.embedding import Inputs, StepEmbedding
 from wardcast.model.heads import Heads
+from wardcast.model.kernels.dropout import Dropout
 from wardcast.model.settings import ModelSettings, Names
 
 
@@ -28,7 +29,7 @@ class Network(nn.Module):
         self.names = names
         self.backbone = HybridBackbone(width, layers, state_size, settings.window)
         self.embedding = StepEmbedding(names, width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.concepts = (
             DecomposedConcepts(len(names.concepts), width, settings.residual_dropout) if names.concepts else None
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def bounded(default: Any, **bounds: float) -> Any:
-    """A setting with limits (`ge`, `gt`, `le`, `lt`, `multiple_of`), which are checked when the user's settings are read."""
+    """A setting with limits (`ge`, `gt`, `le`, `lt`, `multiple_of`), checked when the user's settings are read."""
     return field(default=default, metadata=bounds)
 
 
@@ -17,7 +17,7 @@ class ModelSettings:
     layers: int | None = bounded(None, ge=1, le=64)
     state_size: int | None = bounded(None, ge=16, le=512, multiple_of=16)
     window: int = bounded(32, ge=1, le=4096)
-    dropout: float = bounded(0.1, ge=0, lt=1)
+    dropout: float = bounded(0.0, ge=0, lt=1)
     residual_dropout: float = bounded(0.1, ge=0, lt=1)
 
 

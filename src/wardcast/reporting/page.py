@@ -78,7 +78,7 @@ def _evaluation(folder: Path, results: Results, named: bool) -> dict[str, Any]:
 
 
 def _trace(rows_file: Path, horizon_hours: float) -> pl.DataFrame:
-    """One visit's risks. It is picked without looking at them: the first that has an onset after a fair run of landmarks."""
+    """One visit's risks, picked without looking at them: the first with an onset after a fair run of landmarks."""
     rows = pl.scan_parquet(rows_file, glob=False).filter(protocol="incidence", horizon_hours=horizon_hours)
     visit = ["subject_id", "visit_start"]
     by_event = rows.group_by(*visit, "event").agg(

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from wardcast.cohorts.landmarks import Rows
 from wardcast.errors import WardcastError
-from wardcast.model.heads import EDGE_HOURS, cumulative_risks
+from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.network import Encoded, Network
 from wardcast.runs import Run
 from wardcast.score.batch import Reading, read_model
@@ -23,8 +23,7 @@ def risk_reading(network: Network, horizons_hours: Sequence[float]) -> Reading:
     bins = [EDGE_HOURS.index(hours) for hours in horizons_hours]
 
     def read(encoded: Encoded) -> dict[str, Tensor]:
-        hazards = network.heads(encoded.parts).hazards[:, : len(network.names.alerts)]
-        risk, event_free = (curve[..., bins] for curve in cumulative_risks(hazards))
+        risk, event_free = (curve[..., bins] for curve in network.heads.risks(network.heads(encoded.parts)))
         return {"risk": risk.float(), "risk_if_followed": (risk / (risk + event_free)).float()}
 
     return read

@@ -88,7 +88,7 @@ def _choose_names(store: Store, train: np.ndarray, settings: Settings) -> tuple[
     onset = store.outcomes.onset[in_train]
     # An onset at or before a visit's first step leaves nobody at risk of it.
     begins = ((onset < NEVER) & (onset > store.visits.start[in_train, None])).any(axis=0)
-    supported = [name for name, has_onset in zip(book["outcomes"], begins, strict=True) if has_onset]
+    supported = np.array(list(book["outcomes"]))[begins].tolist()
     defined = book["registry"]["alerts"]
     alerts = _chosen(
         "alerts", settings.alerts, defined, supported, "it has no onset during a visit in the training split"
@@ -142,5 +142,6 @@ def _require_same(begun: runs.Manifest, asked: runs.Manifest, folder: Path) -> N
         raise WardcastError(f"{folder} was begun on other data. Resume it on that data, or train into a new folder.")
     if changed := [name for name, value in asked.settings.items() if begun.settings.get(name) != value]:
         raise WardcastError(
-            f"{folder} was begun with other settings for {', '.join(changed)}. Resume it without them, or train into a new folder."
+            f"{folder} was begun with other settings for {', '.join(changed)}. "
+            "Resume it without them, or train into a new folder."
         )

@@ -7,9 +7,12 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from wardcast.model.heads import GAP_BINS
-from wardcast.model.kernels.losses import competing_hazards_loss, next_event_loss
+from wardcast.model.kernels.losses import hazard_loss, next_event_loss
 from wardcast.model.network import Encoded, Network
 from wardcast.training.targets import Targets
+
+# Neighbouring positions say nearly the same about the unnamed concepts, which are all that the regularisers train.
+REGULARISED_EVERY = 4
 
 
 class Term(NamedTuple):
@@ -44,14 +47,16 @@ def forecast_terms(network: Network, encoded: Encoded, targets: Targets) -> dict
         "next_size": Term(cross_entropy(forecast.size, targets.size_bin, reduction="none") @ has_next, steps),
     }
 
-    if heads.events:
-        by_event = competing_hazards_loss(forecast.hazards, targets.bins_survived, targets.ending)
-        at_risk, alerts = targets.at_risk.sum(0), len(network.names.alerts)
-        if alerts:
-            terms["hazard"] = Term(by_event[:alerts, 0].sum(), float(at_risk[:alerts].sum()))
-            terms["leaving"] = Term(by_event[:alerts, 1].sum(), float(at_risk[:alerts].sum()))
-        if heads.events > alerts:
-            terms["auxiliary_hazard"] = Term(by_event[alerts:, 0].sum(), float(at_risk[alerts:].sum()))
+    if heads.curves:
+        onset, leaving, auxiliary = hazard_loss(forecast.hazards, targets.bins_survived, targets.hit).tensor_split(
+            [heads.alerts, 2 * heads.alerts]
+        )
+        at_risk = targets.at_risk.sum(0).tolist()
+        if len(onset):
+            terms["hazard"] = Term(onset.sum(), sum(at_risk[: heads.alerts]))
+            terms["leaving"] = Term(leaving.sum(), sum(at_risk[: heads.alerts]))
+        if len(auxiliary):
+            terms["auxiliary_hazard"] = Term(auxiliary.sum(), sum(at_risk[heads.alerts :]))
 
     if network.concepts is not None and (readout := encoded.readout) is not None:
         labelled = targets.labelled.float()[:, None]
@@ -60,8 +65,9 @@ def forecast_terms(network: Network, encoded: Encoded, targets: Targets) -> dict
         terms["concept"] = Term(concept, float(targets.observed.sum()))
         terms["observability"] = Term(observed, float(labelled.sum()) * targets.observed.shape[1])
         if network.training:
+            sample = targets.labelled.nonzero()[::REGULARISED_EVERY, 0]
             reconstruction, independence = network.concepts.regularisers(
-                encoded.state, readout, targets.ever, targets.labelled
+                encoded.state.detach()[sample], targets.ever[sample]
             )
             terms |= {"reconstruction": Term(reconstruction, 1), "independence": Term(independence, 1)}
     if network.training and network.embedding.history is not None:

@@ -8,11 +8,10 @@ from torch import Tensor
 
 from wardcast.model.heads import EDGE_MINUTES, SIZE_EDGES
 from wardcast.model.settings import Names
-from wardcast.store import HOUR, NEVER, ConceptFlag, EndReason, ranges
+from wardcast.store import HOUR, NEVER, ConceptFlag, EndReason, Outcomes, ranges
 from wardcast.training.feed import Chunk, Feed
 
 EDGES = np.array(EDGE_MINUTES) * (HOUR // 60)
-NEITHER, ONSET, LEAVES = range(3)
 
 
 class Targets(NamedTuple):
@@ -22,31 +21,41 @@ class Targets(NamedTuple):
     member_offsets: Tensor  # (positions + 1,) into `members`
     members: Tensor  # the tokens of each position's next step
     at_risk: Tensor  # (positions, events)
-    bins_survived: Tensor  # (positions, events): whole time bins spent event-free and observed; 0 if not at risk
-    ending: Tensor  # (positions, events): what happens in the bin after those
+    bins_survived: Tensor  # (positions, hazard curves): whole time bins passed; 0 if not at risk
+    hit: Tensor  # (positions, hazard curves): 1 if the curve's event happens in the bin after those
     labelled: Tensor  # (positions,) the position ends a step in a visit
     observed: Tensor  # (positions, concepts)
     ever: Tensor  # (positions, concepts)
 
 
 def hazard_targets(
-    time: np.ndarray, onset: np.ndarray, end: np.ndarray, reason: np.ndarray
+    time: np.ndarray, at_risk: np.ndarray, outcomes: Outcomes, alerts: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`bins_survived` and `ending` of rows at risk.
+    """`bins_survived` and `hit`, in the order of the head's curves. The first `alerts` events have two curves.
 
     An onset at exactly H counts by H, and a patient who leaves at exactly H was followed to H, as in evaluation.
     A bin that is censored partway earns nothing.
     """
-    has_onset = onset < NEVER
-    survived = np.searchsorted(EDGES, np.where(has_onset, onset - 1, end) - time, side="right")
-    ending = np.where(has_onset, ONSET, np.where(reason < EndReason.END_OF_DATA, LEAVES, NEITHER))
-    return survived, ending * (survived < len(EDGES))
+    has_onset = outcomes.onset < NEVER
+    wait = np.where(has_onset, outcomes.onset - 1, outcomes.follow_up_end) - time[:, None]
+    survived = np.searchsorted(EDGES, wait, side="right") * at_risk
+    ends = at_risk & (survived < len(EDGES))
+    onset, leaves = ends & has_onset, ends & ~has_onset & (outcomes.reason < EndReason.END_OF_DATA)
+    # Whoever leaves in a bin has had no onset in it.
+    passed = survived + leaves
+    return (
+        np.hstack([passed[:, :alerts], survived[:, :alerts], passed[:, alerts:]]),
+        np.hstack([onset[:, :alerts], leaves[:, :alerts], onset[:, alerts:]], dtype=np.int64),
+    )
 
 
 class TargetReader:
     def __init__(self, feed: Feed, names: Names) -> None:
-        self.feed, book = feed, feed.store.codebook
+        self.feed, self.alerts, book = feed, len(names.alerts), feed.store.codebook
         self.events = np.array([list(book["outcomes"]).index(name) for name in names.alerts + names.auxiliary], int)
+        # Data without any visit still has to be indexed by visit -1.
+        blank = np.zeros((1, len(book["outcomes"])), np.int64)
+        self.outcomes = feed.store.outcomes if len(feed.store.visits.start) else Outcomes(blank, blank, blank)
         self.concepts = np.array([book["concepts"].index(name) for name in names.concepts], int)
 
     def read(self, chunk: Chunk) -> Targets:
@@ -65,9 +74,7 @@ class TargetReader:
 
         labelled = real & at.closes_step & (visit >= 0)
         at_risk = store.at_risk(at.step, self.events, time) & labelled[:, None]
-        survived, ending = np.zeros((2, *at_risk.shape), np.int64)
-        outcomes = (column[visit[labelled]][:, self.events] for column in store.outcomes)
-        survived[labelled], ending[labelled] = hazard_targets(time[labelled, None], *outcomes)
+        outcomes = Outcomes(*(column[visit][:, self.events] for column in self.outcomes))
         flags = store.steps.concepts[at.step][:, self.concepts] * labelled[:, None]
         arrays = (
             has_next,
@@ -76,8 +83,7 @@ class TargetReader:
             member_offsets,
             feed.tokens(store.events.code[members], store.events.value[members]),
             at_risk,
-            survived * at_risk,
-            ending * at_risk,
+            *hazard_targets(time, at_risk, outcomes, self.alerts),
             labelled,
             (flags & ConceptFlag.OBSERVED.value > 0).astype(np.float32),
             (flags & ConceptFlag.EVER.value > 0).astype(np.float32),

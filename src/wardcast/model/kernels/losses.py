@@ -8,16 +8,19 @@ from numba import types
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from wardcast.model.kernels.launch import F1, F2, F3, F4, INT1, check_shape, kernel, per_worker
+from wardcast.model.kernels.launch import F1, F2, F3, INT1, check_shape, kernel, per_worker, subroutine
 from wardcast.model.kernels.simd import (
     Pointer,
+    Vector,
     accumulate,
     at,
     exp,
     full16,
     keep_first,
+    larger,
     largest,
     load16,
+    sigmoid,
     store,
     total,
 )
@@ -26,35 +29,37 @@ INT2 = types.Array(types.int64, 2, "C")
 HAZARD_BINS = 16  # one vector; the time bins come first, and the rest are never read
 
 
-@kernel(F4, INT2, INT2, F4, F3, F2)
-def _competing(worker: int, first: int, last: int, args: Pointer) -> None:
-    logits, survived, ending, grad, losses, scratch = args[0]
+@kernel(F3, INT2, INT2, F3, F3)
+def _hazard(worker: int, first: int, last: int, args: Pointer) -> None:
+    logits, survived, hit, grad, losses = args[0]
     for row in range(first, last):
-        for event in range(logits.shape[1]):
-            for cause in range(2):
-                # In the bin where it ends, a row has faced every cause up to the one that it met.
-                bins, met = survived[row, event], ending[row, event] == cause + 1
-                faced = bins + (ending[row, event] > cause)
-                odds = exp(load16(at(logits, row, event, cause), 0))
-                store(at(grad, row, event, cause), 0, keep_first(odds / (odds + 1), faced, 0))
-                if faced:
-                    store(at(scratch, worker), 0, odds)
-                    product = 1.0  # in float64, so that one logarithm serves all bins
-                    for place in range(faced):
-                        product *= 1.0 + scratch[worker, place]
-                    losses[worker, event, cause] += math.log(product) - (logits[row, event, cause, bins] if met else 0)
-                if met:
-                    grad[row, event, cause, bins] -= 1
+        for curve in range(logits.shape[1]):
+            bins, x = survived[row, curve], load16(at(logits, row, curve), 0)
+            faced = bins + hit[row, curve]
+            store(at(grad, row, curve), 0, keep_first(sigmoid(x), faced, 0))
+            accumulate(at(losses, worker, curve), 0, keep_first(_softplus(x), faced, 0))
+            if hit[row, curve]:
+                grad[row, curve, bins] -= 1
+                losses[worker, curve, bins] -= logits[row, curve, bins]
 
 
-class _Competing(torch.autograd.Function):
+@subroutine(forceinline=True)
+def _softplus(x: Vector) -> Vector:
+    """max(x, 0) + log(1 + e), with e = exp(-|x|). The logarithm is 2 atanh(s), a quick series as s is at most 1/3."""
+    positive = larger(x, full16(0))
+    e = exp(x - 2 * positive)
+    s = e / (e + 2)
+    q = s * s
+    return positive + s * (2 + q * (2 / 3 + q * (2 / 5 + q * (2 / 7 + q * (2 / 9 + q * (2 / 11 + q * (2 / 13)))))))
+
+
+class _Hazard(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, survived: Tensor, ending: Tensor) -> Tensor:
-        events = logits.shape[1]
-        grad, losses = torch.empty_like(logits), per_worker(events + 8, 2).zero_()  # spare rows part the workers' sums
-        _competing(len(logits), logits, survived, ending, grad, losses, per_worker(HAZARD_BINS))
+    def forward(ctx: Any, logits: Tensor, survived: Tensor, hit: Tensor) -> Tensor:
+        grad, losses = torch.empty_like(logits), per_worker(*logits.shape[1:]).zero_()
+        _hazard(len(logits), logits, survived, hit, grad, losses)
         ctx.save_for_backward(grad)
-        return losses[:, :events].sum(0)
+        return losses.sum((0, 2))
 
     @staticmethod
     @once_differentiable
@@ -63,15 +68,14 @@ class _Competing(torch.autograd.Function):
         return grad.flatten(1).mul_(d_losses.repeat_interleave(HAZARD_BINS)).view_as(grad), None, None
 
 
-def competing_hazards_loss(logits: Tensor, bins_survived: Tensor, ending: Tensor) -> Tensor:
-    """(events, 2): the negative log-likelihood of each cause, summed over rows.
+def hazard_loss(logits: Tensor, bins_survived: Tensor, hit: Tensor) -> Tensor:
+    """(curves,): the negative log-likelihood of each discrete hazard curve, summed over rows.
 
-    logits: (rows, events, 2, HAZARD_BINS): in each bin, of the first cause, and of the second given not the first.
-    A row survives `bins_survived` bins and then meets its `ending`: 1 or 2 for that cause, 0 if no more is known.
+    logits: (rows, curves, HAZARD_BINS). A row survives `bins_survived` bins; `hit` is 1 if it fails in the next one.
     """
-    check_shape("The hazards", logits, *bins_survived.shape, 2, HAZARD_BINS)
-    check_shape("The endings", ending, *bins_survived.shape)
-    return _Competing.apply(logits.contiguous(), bins_survived, ending)
+    check_shape("The hazards", logits, *bins_survived.shape, HAZARD_BINS)
+    check_shape("The hits", hit, *bins_survived.shape)
+    return _Hazard.apply(logits.contiguous(), bins_survived, hit)
 
 
 @kernel(F2, F2, INT1, INT1, INT1, F2, F3, F1)

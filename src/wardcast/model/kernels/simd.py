@@ -163,6 +163,12 @@ def _larger(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
+@intrinsic
+def larger(typer: Any, left: Any, right: Any) -> Any:
+    """The larger of each pair of elements."""
+    return left(left, left), lambda context, builder, signature, args: _larger(builder, *args)
+
+
 def _reduction(combine: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> Any:
     @intrinsic
     def reduce(typer: Any, vector: Any) -> Any:

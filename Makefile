@@ -1,0 +1,45 @@
+# make demo [DATA=folder] [OUT=folder]   the whole job, on the simulator or on a MEDS folder
+# make test, make lint                   the checks
+# make bench [DATA=folder]               speed against transformers
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+# The recipes read these from the environment, so that any character may be in a path.
+override DATA := $(value DATA)
+override OUT := $(or $(value OUT),demo/$(shell date +%Y%m%d-%H%M%S))
+export DATA OUT
+
+.PHONY: demo test lint bench
+.NOTPARALLEL:
+
+demo: .venv/.installed
+	@test -n "$$DATA" || $(BIN)/wardcast synth ward --out "$$OUT/ward" --subjects 3000 > /dev/null
+	@$(BIN)/wardcast train "$${DATA:-$$OUT/ward}" --out "$$OUT/run" --resume
+	@$(BIN)/wardcast predict "$$OUT/run" "$${DATA:-$$OUT/ward}" --split held_out --out "$$OUT/risks.parquet"
+	@$(BIN)/wardcast evaluate "$$OUT/run" "$${DATA:-$$OUT/ward}"
+	@$(BIN)/wardcast report "$$OUT/run"
+
+test: .venv/.installed-dev
+	$(BIN)/pytest
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed-dev
+	@$(BIN)/python benchmarks/mixer.py; status=$$?; echo; \
+	$(BIN)/python benchmarks/training.py $${DATA:+"$$DATA"} && exit $$status
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("Wardcast needs Python 3.11 or later: pass PYTHON=path." if sys.version_info < (3, 11) else 0)'
+	@echo "Installing into .venv" >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(INSTALL) torch==2.13.0 --editable .
+	@touch $@
+
+.venv/.installed-dev: .venv/.installed
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@

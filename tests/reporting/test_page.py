@@ -1,0 +1,46 @@
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import wardcast
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+def opened(browser, path, width=1200):
+    page, requests = browser.new_context(offline=True, viewport={"width": width, "height": 900}).new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert requests == [path.as_uri()]
+    return page
+
+
+def test_the_page_draws_every_chart_offline_with_the_saved_figures(browser, evaluated_run, tmp_path):
+    page = opened(browser, wardcast.report(evaluated_run, tmp_path / "report.html"))
+    headings = page.locator("h3").all_inner_texts()
+    topics = ["Learning curves", "followed protocol", "incidence protocol", "Concept readout", "One patient's risk"]
+    assert all(topic in heading and "SIMULATED" in heading for topic, heading in zip(topics, headings, strict=True))
+    figures = page.locator("figure svg").all()
+    assert len(figures) == 7
+    for figure in figures:
+        assert figure.bounding_box()["height"] > 100
+        assert figure.locator(".role-mark path").count() >= 4
+    tables = " ".join(page.locator("table").all_inner_texts())
+    for cell in json.loads((evaluated_run / "results/alerts.json").read_text())["cells"]:
+        assert ("Too small to score" if cell["auroc"] is None else f"{cell['auroc']:.3f}") in tables
+
+
+def test_a_runs_name_stays_text_and_the_page_fits_a_phone(browser, evaluated_run, tmp_path):
+    run = shutil.copytree(evaluated_run, tmp_path / "<i>ward & co", ignore=shutil.ignore_patterns("results"))
+    page = opened(browser, wardcast.report([run, evaluated_run], tmp_path / "report.html"), width=390)
+    assert "<i>ward & co" in page.locator("h2").first.inner_text()
+    assert "has not been evaluated" in page.inner_text("body")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
