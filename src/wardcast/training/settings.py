@@ -64,7 +64,7 @@ class Settings:
         """With every size and the length of training filled in, for a training split of so many positions."""
         preset = self.preset or ("tiny" if positions < 300_000 else "small")
         sizes = {name: size for name, size in PRESETS[preset].items() if getattr(self.model, name) is None}
-        epochs = self.train.epochs or min(8, max(2, round(3e6 / positions)))
+        epochs = self.train.epochs or min(8, max(2, round(2.4e6 / positions)))
         return replace(
             self, preset=preset, model=replace(self.model, **sizes), train=replace(self.train, epochs=epochs)
         )
