@@ -5,32 +5,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import TypeAdapter, ValidationError
 
+from wardcast.documents import parse_yaml, read_yaml
 from wardcast.errors import WardcastError, suggest
 from wardcast.training.settings import Settings
 
 Given = Mapping[str, Any] | Path | str | None
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """YAML lets the last of two equal keys win without a word."""
-        keys = [str(key.value) for key, _ in node.value]
-        if twice := [key for key in keys if keys.count(key) > 1]:
-            raise yaml.YAMLError(f'"{twice[0]}" is set twice')
-        return super().construct_mapping(node, deep)
-
-
 def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, Any]:
     """What the user set, by dotted key. `config` is a mapping or a YAML file; `key=value` pairs override it."""
-    given = _flatten(config if isinstance(config, Mapping) else _read_file(Path(config)) if config else {})
+    given = _flatten(config if isinstance(config, Mapping) else read_yaml(Path(config)) if config else {})
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals:
             raise WardcastError(f"--set {pair}: no value is given. Write it as key=value, such as max_steps=100.")
-        given |= _flatten({key.strip(): _parse(text, f"--set {pair}")})
+        given |= _flatten({key.strip(): parse_yaml(text, f"--set {pair}")})
     known = _flatten(asdict(Settings()))
     for key, value in given.items():
         if within := [name for name in known if name.startswith(f"{key}.")]:
@@ -69,23 +60,6 @@ def scoring_horizons(given: Mapping[str, Any], trained_with: Mapping[str, Any]) 
                 f"Setting {key}: the run was trained with {fixed[key]!r}. Remove it, or train another run."
             )
     return asked.horizons_hours
-
-
-def _read_file(path: Path) -> Mapping[str, Any]:
-    try:
-        content = _parse(path.read_bytes(), str(path))
-    except OSError as error:
-        raise WardcastError(f"{path} cannot be read: {error.strerror}. Give a YAML file of settings.") from error
-    if not isinstance(content, dict | None):
-        raise WardcastError(f"{path} does not hold settings. Write one `key: value` on each line.")
-    return content or {}
-
-
-def _parse(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise WardcastError(f"{where} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from error
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -30,8 +30,8 @@ class WindowAttention(nn.Module):
     def __init__(self, width: int, window: int) -> None:
         super().__init__()
         self.window = window
-        self.project_in = Linear(width, 3 * width)  # queries, keys, values
-        self.project_out = Linear(width, width)
+        self.project_in = Linear(width, 3 * width, bias=False)  # queries, keys, values
+        self.project_out = Linear(width, width, bias=False)
 
     def initial_state(self, lanes: int) -> tuple[Tensor, Tensor, Tensor]:
         keys = self.project_in.weight.new_zeros(lanes, self.window - 1, self.project_in.in_features)

@@ -20,7 +20,7 @@ class Parts(NamedTuple):
     residual: Tensor
 
     def total(self) -> Tensor:
-        return self.named + self.unnamed + self.residual
+        return (self.named + self.unnamed).add_(self.residual)
 
 
 class Readout(NamedTuple):
@@ -54,8 +54,8 @@ class DecomposedConcepts(nn.Module):
         with torch.no_grad():  # only the two regularisers train the unnamed part
             activity = self.read_unnamed(state).sigmoid()
             unnamed = linear(activity, self.unnamed_directions.T)
-        readout, named = Readout(logits, observed, activity), logits.sigmoid() @ self.named_directions
-        parts = Parts(named, unnamed, self.residual_dropout(state - named - unnamed))
+        readout, named = Readout(logits, observed, activity), linear(logits.sigmoid(), self.named_directions.T)
+        parts = Parts(named, unnamed, self.residual_dropout((state - named).sub_(unnamed)))
         if intervention is None:
             return parts, readout
         if intervention.override is not None:

@@ -39,7 +39,7 @@ class HistoryEncoder(nn.Module):
         self.register_buffer("knots", torch.zeros(SEGMENTS + 1, columns))
         self.curves = nn.Parameter(torch.zeros(SEGMENTS + 2, columns))
         self.select = Linear(columns, width)
-        self.mix = Linear(width, width)
+        self.mix = Linear(width, width, bias=False)
 
     @torch.no_grad()
     def fit(self, sample: Tensor) -> None:
@@ -74,9 +74,11 @@ class StepEmbedding(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         rows = torch.stack([inputs.token, inputs.kind + self.first_kind, inputs.channel + self.first_channel], dim=1)
-        weights = nn.functional.pad(inputs.z[:, None], (2, 0), value=1.0)
-        pooled = pool(self.table, rows.flatten(), weights.flatten(), 3 * inputs.offsets)
-        x = torch.addcmul(self.timing(inputs.timing), pooled, inputs.offsets.diff().clamp(min=1).rsqrt()[:, None])
+        sizes = inputs.offsets.diff()
+        weights = (
+            nn.functional.pad(inputs.z[:, None], (2, 0), value=1.0) * sizes.rsqrt().repeat_interleave(sizes)[:, None]
+        )
+        x = pool(self.table, rows.flatten(), weights.flatten(), 3 * inputs.offsets).add_(self.timing(inputs.timing))
         if self.history is not None:
-            x = x + self.history(inputs.history)
+            x += self.history(inputs.history)
         return self.norm(x).view(*inputs.starts.shape, -1)

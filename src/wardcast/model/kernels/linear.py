@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from wardcast.model.kernels.launch import F1, F2, F4, INT, STRIDED2, check_shape, kernel, per_worker, subroutine
-from wardcast.model.kernels.simd import Array, Pointer, Vector, at, full64, load64, prefetch, store
+from wardcast.model.kernels.simd import Array, Pointer, Vector, at, full64, load16, load64, prefetch, store
 
 # A tile of the result fills 24 of the 32 registers, and a packed block of the right factor stays in the L2 cache.
 TILE_ROWS, TILE_COLUMNS = 6, 64
@@ -40,10 +40,17 @@ def _emit(out: Pointer, sums: Vector, columns: int, base: Pointer, spare: Pointe
     """Write the first `columns` elements of `base + sums`."""
     if columns == TILE_COLUMNS:
         store(out, 0, load64(base, 0) + sums)
-    else:
-        store(spare, 0, sums)
+        return
+    store(spare, 0, sums)
+    if columns < 16:
         for j in range(columns):
             out[j] = base[j] + spare[j]
+        return
+    # The last vector overlaps the one before, and `base` may be `out`: it is read before anything is written.
+    end = load16(base, columns - 16) + load16(spare, columns - 16)
+    for j in range(0, columns - 16, 16):
+        store(out, j, load16(base, j) + load16(spare, j))
+    store(out, columns - 16, end)
 
 
 @kernel(STRIDED2, STRIDED2, F1, F2, F4, INT)
@@ -70,7 +77,10 @@ def _multiply(worker: int, first: int, last: int, args: Pointer) -> None:
                 a0, a1, a2 = at(left, row, top), at(left, min(row + 1, end), top), at(left, min(row + 2, end), top)
                 a3, a4, a5 = at(left, min(row + 3, end), top), at(left, min(row + 4, end), top), at(left, end, top)
                 for p in range(panels):
-                    panel = at(packed, worker, p)
+                    panel, column = at(packed, worker, p), block + p * TILE_COLUMNS
+                    for r in range(TILE_ROWS):  # the result is seldom in the cache: fetch it during the sums
+                        for c in range(0, TILE_COLUMNS, 16):
+                            prefetch(at(out, row + r, column), c)
                     s0 = s1 = s2 = s3 = s4 = s5 = full64(0)
                     for k in range(depth):
                         b, i = load64(panel, k * TILE_COLUMNS), k * step
@@ -81,7 +91,6 @@ def _multiply(worker: int, first: int, last: int, args: Pointer) -> None:
                         s3 += a3[i] * b
                         s4 += a4[i] * b
                         s5 += a5[i] * b
-                    column = block + p * TILE_COLUMNS
                     columns = min(TILE_COLUMNS, column_to - column)
                     sums = (s0, s1, s2, s3, s4, s5)
                     for r in range(TILE_ROWS):
@@ -123,7 +132,7 @@ class _Linear(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`, which it calls wherever the kernel would not be faster."""
-    suits = _HAS_REGISTERS and x.is_cpu and x.dtype is torch.float32 and min(weight.shape) >= TILE_COLUMNS // 2
+    suits = _HAS_REGISTERS and x.is_cpu and x.dtype is torch.float32 and min(weight.shape) >= 16
     if not suits or x.numel() < MIN_ROWS * weight.shape[1]:
         return nn.functional.linear(x, weight, bias)
     return _Linear.apply(x.flatten(0, -2), weight, bias).view(*x.shape[:-1], -1)

@@ -1,0 +1,34 @@
+"""The YAML that users write: settings and specs."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from wardcast.errors import WardcastError
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """YAML lets the last of two equal keys win without a word."""
+        keys = [str(key.value) for key, _ in node.value]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f'"{twice[0]}" is set twice')
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise WardcastError(f"{where} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        raise WardcastError(f"{path} cannot be read: {error.strerror}. Give a YAML file.") from error
+    if not isinstance(content, dict | None):
+        raise WardcastError(f"{path} does not hold settings. Write one `key: value` on each line.")
+    return content or {}
