@@ -29,19 +29,35 @@ What: TypeAlias = Literal["risks", "survival", "concepts", "next-events", "embed
 
 
 def extract(
-    source: str,
-    inputs: Location | Sequence[Location],
-    out: Location,
-    *,
-    split: str | None = None,
-    seed: int = 0,
-    overwrite: bool = False,
-) -> dict[str, Any]:
-    """Turn a source's files, as published, into MEDS. Returns the account of its rows."""
-    from wardcast import sources
+    source: Location, inputs: Location | Sequence[Location], out: Location, *, split: str | None = None, seed: int = 0,
+    overwrite: bool = False, resume: bool = False,
+) -> dict[str, Any]:  # fmt: skip
+    """Turn a source's tables into MEDS. `source` is a built-in name or a spec file. Returns the account of its rows."""
+    from wardcast.clinical.meanings import loinc_codes
+    from wardcast.sources import extraction, spec
 
-    paths = [Path(inputs)] if isinstance(inputs, Path | str) else [Path(path) for path in inputs]
-    return sources.extract(source, paths, Path(out), split=split, seed=seed, overwrite=overwrite)
+    given = _several(inputs)
+    if source == "physionet-2019":
+        from wardcast.sources.hourly.extraction import extract as hourly
+
+        return hourly(str(source), [*map(Path, given)], Path(out), split=split, seed=seed, overwrite=overwrite)
+    return extraction.extract(
+        spec.load_spec(source),
+        given,
+        Path(out),
+        loinc_codes,
+        split=split,
+        seed=seed,
+        overwrite=overwrite,
+        resume=resume,
+    )
+
+
+def preview(source: Location, inputs: Location | Sequence[Location]) -> "tuple[pl.DataFrame, dict[str, Any]]":
+    """The events that `extract` would make of each table's first rows, and the account of those rows."""
+    from wardcast.sources import extraction, spec
+
+    return extraction.preview(spec.load_spec(source), _several(inputs))
 
 
 def synth(kind: str, out: Location, *, subjects: int = 2000, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:
@@ -183,6 +199,10 @@ def report(
     with whole_file(path, overwrite=overwrite) as draft:
         draft.write_text(render(loaded), encoding="utf-8")
     return path
+
+
+def _several(inputs: Location | Sequence[Location]) -> list[Location]:
+    return [inputs] if isinstance(inputs, Path | str) else list(inputs)
 
 
 def _located(data: Data) -> "Path | pl.DataFrame":

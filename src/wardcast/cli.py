@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from cyclopts import App, CycloptsError, Parameter
 
 from wardcast import api
-from wardcast.console import show_results, show_summary, showing_progress
+from wardcast.console import show_extraction, show_preview, show_results, show_summary, showing_progress
 from wardcast.errors import WardcastError
 
 app = App(
@@ -36,32 +36,38 @@ Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 
 @app.command(sort_key=0)
 def extract(
-    source: str,
-    inputs: list[Path],
-    /,
-    *,
-    out: NewFolder,
-    split: str | None = None,
-    seed: int = 0,
-    overwrite: Overwrite = False,
-    json: Json = False,
-) -> None:
-    """Turn a source's files into MEDS.
+    source: str, inputs: list[str], /, *, out: Path | None = None, dry_run: bool = False, split: str | None = None,
+    seed: int = 0, resume: bool = False, overwrite: Overwrite = False, json: Json = False,
+) -> None:  # fmt: skip
+    """Turn a source's tables into MEDS.
 
     Parameters
     ----------
     source
-        The source's name: physionet-2019.
+        mimic-iv, eicu, gemini, physionet-2012, physionet-2019, or a spec file.
     inputs
-        Archives or folders, as published. Several are pooled before splitting.
+        Folders or archives, as published; several are pooled. Or one database URL.
+    out
+        The folder to write.
+    dry_run
+        Show the events of each table's first rows, and write nothing.
     split
         Put everyone in this one split.
     seed
         Seeds the 80/10/10 split.
+    resume
+        Go on with an unfinished extraction from a database.
     """
+    if dry_run:
+        with showing_progress():
+            events, account = api.preview(source, inputs)
+        show_preview(events, account, json)
+        return
+    if out is None:
+        raise WardcastError("Give the folder to write with --out, or pass --dry-run.")
     with showing_progress():
-        summary = api.extract(source, inputs, out, split=split, seed=seed, overwrite=overwrite)
-    _print({"data": str(out)} | summary, json)
+        summary = api.extract(source, inputs, out, split=split, seed=seed, overwrite=overwrite, resume=resume)
+    show_extraction({"data": str(out)} | summary, json)
 
 
 @app.command(sort_key=1)

@@ -1,5 +1,6 @@
 """How the command line shows progress and messages on stderr, and results on stdout."""
 
+import json
 import logging
 import time
 from collections.abc import Iterator, Mapping
@@ -13,9 +14,12 @@ from rich.table import Table
 from wardcast import progress
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from wardcast.evaluation.results import Results
 
 SECONDS_BETWEEN_LINES = 15
+PREVIEW_EVENTS = 8
 
 
 def _console(*, stderr: bool) -> Console:
@@ -35,10 +39,10 @@ def showing_progress() -> Iterator[None]:
     def listen(task: str, done: int, total: int) -> None:
         nonlocal last_line
         if task not in tasks:
-            tasks[task] = bars.add_task(task)
-        bars.update(tasks[task], completed=done, total=total)
+            tasks[task] = bars.add_task(task, total=None)
+        bars.update(tasks[task], completed=done, total=total or None)
         if bars.disable and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
-            console.print(f"{task}: {done:,} of {total:,}")
+            console.print(f"{task}: {done:,}" + (f" of {total:,}" if total else ""))
             last_line = time.monotonic()
 
     class Messages(logging.Handler):
@@ -65,6 +69,30 @@ def show_summary(summary: Mapping[str, Any], indent: str = "") -> None:
             show_summary(value, indent + "  ")
         elif value not in ({}, []):
             print(f"{indent}{key}: {', '.join(map(str, value)) if isinstance(value, list) else value}")
+
+
+def show_extraction(report: Mapping[str, Any], as_json: bool) -> None:
+    """One line for each table. The counts for each of its events are in the JSON, and saved with the data."""
+    lines = {
+        name: ", ".join(f"{key.replace('_', ' ')} {count:,}" for key, count in counts.items() if key != "outputs")
+        for name, counts in report.get("tables", {}).items()
+    }
+    print(json.dumps(report)) if as_json else show_summary({**report, "tables": lines})
+
+
+def show_preview(events: "pl.DataFrame", report: Mapping[str, Any], as_json: bool) -> None:
+    """Each table's first events, with as many kinds of code as fit."""
+    import polars as pl
+
+    kind = pl.col("code").str.extract("^([^/]*)")
+    ranked = events.with_columns(turn=pl.int_range(pl.len()).over("table", kind)).sort("turn", maintain_order=True)
+    shown = ranked.group_by("table").head(PREVIEW_EVENTS).drop("turn").sort("table", "subject_id", "time")
+    if as_json:
+        print(json.dumps({**report, "events": json.loads(shown.write_json())}))
+        return
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, fmt_str_lengths=70, tbl_width_chars=200, tbl_hide_dataframe_shape=True):
+        print(shown)
+    show_extraction(report, as_json)
 
 
 def show_results(results: "Results") -> None:

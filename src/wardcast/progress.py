@@ -10,6 +10,7 @@ listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("liste
 
 
 def report(task: str, done: int, total: int) -> None:
+    """A `total` of 0 means that it is not known yet."""
     if (listen := listener.get()) is not None:
         listen(task, done, total)
 

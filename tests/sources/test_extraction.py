@@ -9,7 +9,7 @@ import pytest
 
 from wardcast.errors import WardcastError
 from wardcast.records import open_dataset
-from wardcast.sources import extract
+from wardcast.sources.hourly.extraction import extract
 
 COLUMNS = (
     "HR|O2Sat|Temp|SBP|MAP|DBP|Resp|EtCO2|BaseExcess|HCO3|FiO2|pH|PaCO2|SaO2|AST|BUN|Alkalinephos|Calcium|Chloride|"

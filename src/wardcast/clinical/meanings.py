@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardcast.clinical.definitions import Conversion, Mapping, Registry
+from wardcast.clinical.definitions import Conversion, Mapping, Registry, builtin_mappings, builtin_registry
 from wardcast.store import FAMILIES, Role
 
 
@@ -85,6 +85,14 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
 def recognise(codes: Sequence[str], registry: Registry, mappings: Sequence[Mapping]) -> Mapping:
     """The mapping that finds the most signals among the codes; the first one on a tie."""
     return max(mappings, key=lambda mapping: len({name for _, name, _ in _measurements(codes, registry, mapping)}))
+
+
+def loinc_codes(codes: list[str]) -> list[str | None]:
+    """The LOINC code of each code that a built-in mapping takes for a signal."""
+    registry = builtin_registry()
+    found = _measurements(codes, registry, recognise(codes, registry, builtin_mappings()))
+    loinc = {row: registry.signals[name].loinc for row, name, _ in found}
+    return [loinc.get(row) for row in range(len(codes))]
 
 
 def _measurements(codes: Sequence[str], registry: Registry, mapping: Mapping) -> list[tuple[int, str, str]]:

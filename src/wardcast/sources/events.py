@@ -1,59 +1,176 @@
-"""Rows of numbers, one per subject and hour, as MEDS events."""
+"""From a table's derived rows to events and sidecar rows, with the fate of every row."""
 
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
 import polars as pl
 
-from wardcast.records import EVENT_SCHEMA
-from wardcast.sources.spec import SourceSpec
-from wardcast.sources.tables import refuse_rows
+from wardcast.errors import WardcastError
+from wardcast.records.ids import IdMap
+from wardcast.sources.cells import FILE, as_text, fill_template, without_fillers
+from wardcast.sources.derive import evaluate
+from wardcast.sources.numbers import NumberReader
+from wardcast.sources.spec import CELL, PLACEHOLDER, Event, Sidecar, Table
+from wardcast.sources.times import TimeReader, Times
 
-HOURS_PER_YEAR = 365.25 * 24
-MAX_YEARS = 150
-FIRST_ROW = pl.col("subject_id").ne_missing(pl.col("subject_id").shift())
-
-
-def check_rows(rows: pl.DataFrame, spec: SourceSpec) -> None:
-    """Refuse rows, sorted by subject and hour, whose time, label or static facts are in doubt."""
-    hours, label, age = pl.col(spec.hours), pl.col(spec.outcome.column), pl.col(spec.age_years)
-    checks = [
-        (spec.hours, ~hours.is_between(0, MAX_YEARS * HOURS_PER_YEAR).fill_null(False), "not an hour of the stay"),
-        (spec.hours, ~FIRST_ROW & (hours == hours.shift()), "as on another line"),
-        (spec.outcome.column, ~label.is_in([0.0, 1.0]).fill_null(False), "not 0 or 1"),
-        (spec.outcome.column, ~FIRST_ROW & (label < label.shift()), "though it was 1 at an earlier hour"),
-        (spec.age_years, ~age.is_between(0, MAX_YEARS), "not an age in years"),
-    ]
-    for name, codes in spec.categories.items():
-        checks.append((name, ~pl.col(name).is_in(list(map(float, codes))), f"not {' or '.join(map(str, codes))}"))
-    for name in spec.constants:
-        checks.append((name, ~FIRST_ROW & pl.col(name).ne_missing(pl.col(name).shift()), "unlike the hour before"))
-    for name, wrong, cause in checks:
-        refuse_rows(rows, wrong, f"{name} is {{}}, {cause}", name)
+SUBJECT, VISIT, PLACE, FATE, TIME = "@subject", "@visit", "@place", "@fate", "@time"
+EVENT_COLUMNS = pl.Schema(
+    {
+        "subject_id": pl.Int64(), "time": pl.Datetime("us"), "code": pl.String(), "numeric_value": pl.Float32(),
+        "text_value": pl.String(), "visit_id": pl.Int64(), "distinct": pl.Boolean(),
+    }
+)  # fmt: skip
+DESCRIBED = pl.Schema({"code": pl.String(), "description": pl.String(), "loinc": pl.String()})
 
 
-def rows_to_events(rows: pl.DataFrame, spec: SourceSpec) -> pl.DataFrame:
-    """The events of checked rows, in no particular order."""
-    hours, label = pl.col(spec.hours), pl.col(spec.outcome.column)
+class Fate(IntEnum):
+    """What became of a row. One that several events read gets the first of these that any of them gave it."""
 
-    def at(hours: pl.Expr) -> pl.Expr:
-        return pl.lit(spec.origin) + pl.duration(microseconds=(hours * 3.6e9).round().cast(pl.Int64))
+    USED = 0
+    NO_SUBJECT = 1
+    UNKNOWN_SUBJECT = 2
+    UNREADABLE_TIME = 3
+    TIME_OUT_OF_BOUNDS = 4
+    NO_TIME = 5
+    NO_CODE = 6
+    EMPTY = 7
+    FILTERED = 8
 
-    def events(chosen: pl.LazyFrame, code: str, **columns: pl.Expr) -> pl.LazyFrame:
-        given = {"subject_id": pl.col("subject_id"), "code": pl.lit(code), **columns}
-        return chosen.select(
-            given.get(name, pl.lit(None)).cast(kind).alias(name) for name, kind in EVENT_SCHEMA.items()
-        )
 
-    every, first = rows.lazy(), rows.filter(FIRST_ROW).lazy()
-    visit = pl.col("subject_id")
-    born = at(-pl.col(spec.age_years) * HOURS_PER_YEAR)
-    parts = [events(first.drop_nulls(spec.age_years), "MEDS_BIRTH", time=born)]
-    for name, codes in spec.categories.items():
-        parts += [events(first.filter(pl.col(name) == value), code) for value, code in codes.items() if code]
-    for name, code in spec.static_values.items():
-        parts.append(events(first.drop_nulls(name), code, numeric_value=pl.col(name)))
-    for each in spec.measurements:
-        measured = every.drop_nulls(each.column)
-        parts.append(events(measured, each.code, time=at(hours), numeric_value=pl.col(each.column), visit_id=visit))
-    turned = every.filter(~FIRST_ROW & (label > label.shift()))
-    parts.append(events(turned, spec.outcome.onset, time=at(hours + spec.outcome.lead_hours), visit_id=visit))
-    parts.append(events(first.filter(label == 1), spec.outcome.on_arrival, time=at(hours), visit_id=visit))
-    return pl.concat(parts).collect()
+def tally(fates: np.ndarray, used: str, prefix: str) -> dict[str, int]:
+    counts = np.bincount(fates, minlength=len(Fate)).tolist()
+    return {prefix + fate.name.lower() if fate else used: counts[fate] for fate in Fate if counts[fate]}
+
+
+class Ids(NamedTuple):
+    subjects: IdMap
+    visits: IdMap
+
+
+def ids_of(rows: pl.DataFrame, column: str, ids: IdMap) -> pl.Series:
+    return ids.numbers(without_fillers(as_text(rows[column])), rows[0, FILE] if len(rows) else "")
+
+
+class EventMaker:
+    """Makes one table's events, chunk by chunk. `known` lists the subjects, if the spec has a table of them."""
+
+    def __init__(self, name: str, table: Table, ids: Ids, known: pl.Series | None, counts: Counter[str]) -> None:
+        self.name, self.table, self.ids, self.known, self.counts = name, table, ids, known, counts
+        self.numbers = NumberReader(table.decimal)
+        self.times = TimeReader(table, self.numbers)
+        self.by_output: dict[str, Counter[str]] = {}
+        self.described = DESCRIBED.to_frame()
+
+    def make(self, rows: pl.DataFrame) -> Iterator[tuple[Sidecar | None, pl.DataFrame]]:
+        """Frames of events, and of each sidecar's rows."""
+        table = self.table
+        subject = ids_of(rows, table.subject or "", self.ids.subjects)
+        fates = np.where(subject.is_null(), Fate.NO_SUBJECT, Fate.FILTERED).astype(np.uint8)
+        if self.known is not None:
+            distinct = subject.drop_nulls().unique()
+            strangers = distinct.filter(~distinct.is_in(self.known.implode()))
+            fates[subject.is_in(strangers.implode()).arg_true()] = Fate.UNKNOWN_SUBJECT
+        has_visit = table.visit and any(output.visit for output in table.outputs)
+        visit = ids_of(rows, table.visit or "", self.ids.visits) if has_visit else pl.lit(None, pl.Int64)
+        rows = rows.with_row_index(PLACE).with_columns(subject.alias(SUBJECT), visit.alias(VISIT))
+        rows = rows.filter(fates == Fate.FILTERED)
+
+        def settle(label: str, chosen: pl.DataFrame) -> pl.DataFrame:
+            place, found = chosen[PLACE].to_numpy(), chosen[FATE].to_numpy()
+            fates[place] = np.minimum(fates[place], found)
+            self.by_output.setdefault(label, Counter()).update(tally(found, "written", ""))
+            return chosen.filter(found == Fate.USED) if found.any() else chosen
+
+        for whole in table.events:
+            timed = None
+            per_cell = CELL in whole.model_copy(update={"each": {}, "code": "", "value": None}).reads()
+            for event, column in whole.expanded():
+                if timed is None or per_cell:
+                    timed = self._timed(event, rows.with_columns(rows[column].alias(CELL)) if column else rows)
+                chosen = timed
+                if column:
+                    cell = without_fillers(as_text(timed[column])) if event.value else timed[column]
+                    empty = timed[PLACE].filter(cell.is_null()).to_numpy()
+                    fates[empty] = np.minimum(fates[empty], Fate.EMPTY)
+                    chosen = timed.with_columns(timed[column].alias(CELL)).filter(cell.is_not_null())
+                if not PLACEHOLDER.sub("", event.code).strip("/"):  # the code is all cells
+                    no_code = fill_template(event.code, chosen, "").str.strip_chars("/") == ""
+                    chosen = chosen.with_columns(
+                        pl.when(no_code).then(Fate.NO_CODE.value).otherwise(FATE).cast(pl.UInt8).alias(FATE)
+                    )
+                yield None, self._events(event, settle(event.code, chosen))
+        for sidecar in table.sidecars:
+            yield sidecar, self._sidecar(sidecar, settle(sidecar.path, self._sidecar_times(sidecar, rows)))
+        self.counts.update(tally(fates, "rows_used", "dropped_"))
+
+    def _chosen(self, where: str | None, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.filter(evaluate(where, rows, self.name, condition=True)) if where else rows
+
+    def _timed(self, event: Event, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows that the event reads, each with the time at which it could be known, and its fate."""
+        rows = self._chosen(event.where, rows)
+        if event.is_static:
+            return rows.with_columns(pl.lit(None, pl.Datetime("us")).alias(TIME), pl.lit(0, pl.UInt8).alias(FATE))
+        # A birth gives an age, and must not come after a newborn's first events.
+        read = self.times.read(event.time, rows, day_ends=not event.code.startswith("MEDS_BIRTH"))
+        time = read.time + timedelta(hours=event.lag_hours or 0)
+        if event.available:
+            available = self.times.read(event.available, rows)
+            stated = pl.max_horizontal(available.time, read.time)
+            instead = time if event.lag_hours is not None else None
+            time = pl.select(pl.when(available.time.is_not_null()).then(stated).otherwise(instead)).to_series()
+            read = Times(time, read.unreadable | available.unreadable, read.out_of_bounds | available.out_of_bounds)
+        return rows.with_columns(time.alias(TIME), _time_fate(read))
+
+    def _events(self, event: Event, rows: pl.DataFrame) -> pl.DataFrame:
+        code, number, text = fill_template(event.code, rows, "UNK"), None, None
+        if event.value:
+            cells = rows[event.value.column].alias(event.code if event.value.column == CELL else event.value.column)
+            cells = without_fillers(cells) if cells.dtype == pl.String else cells
+            number, text = self.numbers.result(cells, rows, event.value.part)
+            as_words, bounded = (
+                int((text.is_not_null() & has).sum()) for has in (number.is_null(), number.is_not_null())
+            )
+            self.by_output[event.code].update(values_kept_as_text=as_words, values_at_a_limit=bounded)
+        if event.description or event.loinc:
+            first = code.is_first_distinct() & ~code.is_in(self.described["code"].implode())
+            about = [
+                fill_template(text, rows.filter(first)) if text else None for text in (event.description, event.loinc)
+            ]
+            new = code.filter(first).to_frame("code").with_columns(description=about[0], loinc=about[1])
+            self.described = pl.concat([self.described, new.cast(DESCRIBED)]).rechunk()
+        return rows.select(subject_id=SUBJECT, time=TIME).with_columns(
+            code=code, numeric_value=number, text_value=text, visit_id=rows[VISIT] if event.visit else None,
+            distinct=event.distinct,
+        ).cast(EVENT_COLUMNS)  # fmt: skip
+
+    def _sidecar_times(self, sidecar: Sidecar, rows: pl.DataFrame) -> pl.DataFrame:
+        """A sidecar row needs its first time; the others may be empty."""
+        rows = self._chosen(sidecar.where, rows)
+        times = {name: self.times.read(rule, rows) for name, rule in sidecar.times.items()}
+        fate = _time_fate(next(iter(times.values()))) if times else pl.lit(0, pl.UInt8).alias(FATE)
+        return rows.with_columns(fate, *(read.time.alias(f"{TIME} {name}") for name, read in times.items()))
+
+    def _sidecar(self, sidecar: Sidecar, rows: pl.DataFrame) -> pl.DataFrame:
+        columns = [rows[SUBJECT].alias("subject_id"), *([rows[VISIT].alias("hadm_id")] if sidecar.visit else [])]
+        columns += [rows[f"{TIME} {name}"].alias(name) for name in sidecar.times]
+        columns += [evaluate(sql, rows, self.name).alias(name) for name, sql in sidecar.columns.items()]
+        if len(names := {column.name for column in columns}) < len(columns) or not names >= set(sidecar.one_per):
+            raise WardcastError(
+                f"Table {self.name}: sidecar {sidecar.name} must name each column once, those of `one_per` too."
+            )
+        return pl.DataFrame(columns)
+
+
+def _time_fate(read: Times) -> pl.Expr:
+    fate = (
+        pl.when(read.unreadable)
+        .then(Fate.UNREADABLE_TIME.value)
+        .when(read.out_of_bounds)
+        .then(Fate.TIME_OUT_OF_BOUNDS.value)
+    )
+    return fate.when(read.time.is_null()).then(Fate.NO_TIME.value).otherwise(Fate.USED.value).cast(pl.UInt8).alias(FATE)

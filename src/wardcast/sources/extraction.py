@@ -1,79 +1,154 @@
-"""From a source's files to a MEDS folder, a few thousand records at a time."""
+"""From a spec and its tables to a MEDS folder, with an account of every row."""
 
-import re
+import hashlib
+import logging
+import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from pathlib import Path, PurePath
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from wardcast.errors import WardcastError
-from wardcast.records import hashed_splits, write_dataset
-from wardcast.sources.archives import File, read_files
-from wardcast.sources.events import check_rows, rows_to_events
-from wardcast.sources.spec import Files, SourceSpec, load_spec
-from wardcast.sources.tables import parse_tables
+from wardcast.files import require_free, scratch_beside
+from wardcast.records.writer import REPORT, write_dataset, write_table
+from wardcast.sources.assembly import Splitter, event_shards, write_sidecar
+from wardcast.sources.catalog import list_files
+from wardcast.sources.events import DESCRIBED
+from wardcast.sources.spec import Spec
+from wardcast.sources.stages import EVENTS, Stages
+from wardcast.sources.tables import FileTables, Origin
 
-FILES_PER_SHARD = 2500
+log = logging.getLogger(__name__)
+PREVIEW_ROWS = 1000
+LoincOf = Callable[[list[str]], list[str | None]]
+
+
+@contextmanager
+def open_origin(inputs: Sequence[Path | str]) -> Iterator[Origin]:
+    with ExitStack() as keep_open:
+        yield FileTables(list_files([Path(given) for given in inputs], keep_open))
 
 
 def extract(
-    source: str, inputs: Sequence[Path], out: Path, *, split: str | None = None, seed: int = 0, overwrite: bool = False
-) -> dict[str, Any]:
-    """Write the pooled records of `inputs` as MEDS, and return a report that accounts for every row.
-
-    `split` puts everyone in one split. Otherwise a subject's split depends only on its number and `seed`.
-    """
-    spec = load_spec(source)
-    inputs = [Path(given) for given in inputs]
-    if overwrite and (inside := [given for given in inputs if given.resolve().is_relative_to(Path(out).resolve())]):
+    spec: Spec, inputs: Sequence[Path | str], out: Path, loinc_of: LoincOf, *, split: str | None = None, seed: int = 0,
+    overwrite: bool = False, resume: bool = False,
+) -> dict[str, Any]:  # fmt: skip
+    """Returns the report. `loinc_of` names the LOINC code of each event code that the spec does not."""
+    if overwrite and (inside := [given for given in inputs if Path(given).resolve().is_relative_to(out.resolve())]):
         raise WardcastError(f"Replacing {out} would delete the input {inside[0]}. Choose another path.")
-    records = numbered(read_files(inputs, spec.files.suffix), spec.files)
-    counts, codes, ignored = Counter[str](), Counter[str](), set[str]()
-    with write_dataset(out, spec.metadata, spec.code_table(), overwrite=overwrite) as writer:
-        while files := dict(islice(records, FILES_PER_SHARD)):
-            parsed = parse_tables(list(files.values()), spec.columns, spec.files.missing)
-            events, shard_counts = read_records(parsed.rows, files, spec)
-            splits = hashed_splits(pl.Series(list(files)), seed)
-            writer.add(events, splits if split is None else splits.with_columns(split=pl.lit(split)))
-            counts.update(shard_counts, blank_lines=parsed.blank_lines)
-            ignored |= parsed.ignored_columns
-            codes.update(dict(events["code"].value_counts().rows()))
-        writer.report.update(source=source, seed=seed, **counts, ignored_columns=sorted(ignored))
-        writer.report.update(events_by_code=dict(sorted(codes.items())))
+    require_free(out, overwrite=overwrite, marker=REPORT)
+    with open_origin(inputs) as origin, _work_folder(out, spec, origin, resume) as work:
+        stages = Stages(spec, origin, work)
+        report, zoned = _spill_all(stages)
+        about = spec.about | {"dataset_name": spec.name, "dates": spec.dates} | ({"time_zone": "UTC"} if zoned else {})
+        splitter = Splitter(stages.subjects, spec.subjects.table if spec.subjects else "", split, seed)
+        visits, counts = stages.visits(), Counter[str]()
+        with write_dataset(out, about, overwrite=overwrite) as writer:
+            for events in event_shards(_folders(stages, EVENTS), visits, counts):
+                writer.add(events, splitter.splits_of(events["subject_id"].unique()))
+            if not writer.codes:
+                raise WardcastError(f"No row gave an event, so nothing was written. {_dropped(report)} Try --dry-run.")
+            sidecars = {sidecar.path: sidecar for table in spec.tables.values() for sidecar in table.sidecars}
+            rows = {
+                path: write_sidecar(sidecar, _folders(stages, path), visits, writer.folder / path)
+                for path, sidecar in sidecars.items()
+            }
+            maps = {"subject_ids": stages.ids.subjects.table(), "visit_ids": stages.ids.visits.table()}
+            for name, table in (maps | {"subject_groups": splitter.groups}).items():
+                if table is not None and len(table):
+                    write_table(table, writer.folder / "metadata" / f"{name}.parquet")
+            writer.descriptions = _describe(stages, sorted(writer.codes), loinc_of)
+            writer.report |= report | counts | {"sidecars": {path: n for path, n in rows.items() if n}, "seed": seed}
     return writer.report
 
 
-def numbered(files: Iterable[File], naming: Files) -> Iterator[tuple[int, File]]:
-    """Each file with the record number in its name."""
-    seen: dict[int, str] = {}
-    for file in files:
-        match = re.fullmatch(naming.record_number, PurePath(file.name).stem, re.IGNORECASE)
-        if match is None:
+def preview(spec: Spec, inputs: Sequence[Path | str]) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """The events of each table's first rows, with the table's name, and the account of those rows."""
+    with open_origin(inputs) as origin, tempfile.TemporaryDirectory() as work:
+        stages = Stages(spec, origin, Path(work), PREVIEW_ROWS)
+        report, visits = _spill_all(stages)[0], stages.visits()
+        parts = [
+            events.select(pl.lit(name).alias("table"), pl.all())
+            for name, table in spec.tables.items()
+            for events in event_shards([stages.folder(name, "spill") / EVENTS], visits, Counter())
+        ]
+    return pl.concat(parts), report
+
+
+@contextmanager
+def _work_folder(out: Path, spec: Spec, origin: Origin, resume: bool) -> Iterator[Path]:
+    """Files are quick to read again, so their work is always removed. A database's is kept until it succeeds."""
+    if origin.identity is None:
+        with scratch_beside(out) as work:
+            yield work
+        return
+    work = out.resolve().with_name(f".{out.resolve().name}.extracting")
+    stamp = work / hashlib.sha256(f"{origin.identity} {spec.model_dump_json()}".encode()).hexdigest()
+    if work.exists() and not resume:
+        raise WardcastError(f"{work} holds an unfinished extraction. Pass --resume to go on, or delete that folder.")
+    if work.exists() and not stamp.exists():
+        raise WardcastError(f"{work} was begun with another spec or database. Delete that folder to start again.")
+    work.mkdir(mode=0o700, parents=True, exist_ok=True)
+    stamp.touch()
+    try:
+        yield work
+    except BaseException:
+        if not any(work.glob("*/account.json")):
+            shutil.rmtree(work)
+        raise
+    shutil.rmtree(work)
+
+
+def _spill_all(stages: Stages) -> tuple[dict[str, Any], bool]:
+    """The report so far, and whether the times had a zone."""
+    spec, tables, clocks = stages.spec, {}, dict[str, str]()
+    if absent := [name for name, found in stages.found.items() if not found]:
+        log.warning("These optional tables are absent, and give no events: %s.", ", ".join(absent))
+    for name in spec.tables:
+        account = stages.spill(name)
+        if len(clocks := account["clocks"] | clocks) > 1:
             raise WardcastError(
-                f"{file.name} is not named after a record number, as {naming.example} is. Rename or remove the file."
+                f"Table {clocks['zoned']} has times with a zone and table {clocks['plain']} has times without, so they "
+                "cannot be put on one clock. Set `time_zone` in the spec to the zone of the plain times."
             )
-        number = int(match[1])
-        if number in seen:
-            raise WardcastError(f"Record {number} is given twice: {seen[number]} and {file.name}. Give only one.")
-        seen[number] = file.name
-        yield number, file
+        if name not in absent:
+            tables[name] = dict(sorted(account["counts"].items(), key=lambda item: ("dropped" in item[0], item[0])))
+            tables[name] |= {"outputs": account["outputs"]} if "outputs" in account else {}
+    drawn = [
+        f"{name}: {event.code}"
+        for name in tables
+        for event in spec.tables[name].events
+        if event.code.startswith(("LAB/", "LOINC/")) and event.available is None and event.lag_hours is None
+    ]
+    report = {"source": spec.name, "tables": tables, "tables_absent": absent, "draw_time_only": drawn}
+    if dropped := _dropped(report):
+        log.warning(dropped)
+    return report, "zoned" in clocks
 
 
-def read_records(rows: pl.DataFrame, files: dict[int, File], spec: SourceSpec) -> tuple[pl.DataFrame, dict[str, int]]:
-    numbers = {file.name: number for number, file in files.items()}
-    rows = rows.with_columns(subject_id=pl.col("file").replace_strict(numbers, return_dtype=pl.Int64))
-    rows = rows.sort("subject_id", spec.hours, maintain_order=True)
-    check_rows(rows, spec)
-    measured = rows.select(pl.sum_horizontal(pl.col(each.column).is_not_null() for each in spec.measurements))
-    values = measured.to_series()
-    counts = {
-        "files": len(files),
-        "rows_read": len(rows),
-        "rows_with_measurements": int((values > 0).sum()),
-        "rows_without_measurements": int((values == 0).sum()),
-        "measurements": int(values.sum()),
-    }
-    return rows_to_events(rows, spec), counts
+def _dropped(report: dict[str, Any]) -> str:
+    """The rows that were dropped for a fault, as against those that the spec leaves out."""
+    faults = [
+        f"{count:,} of {name} ({reason.removeprefix('dropped_').replace('_', ' ')})"
+        for name, counts in report["tables"].items()
+        for reason, count in counts.items()
+        if reason.startswith("dropped_") and reason not in ("dropped_blank", "dropped_empty", "dropped_filtered")
+    ]
+    return f"Rows dropped: {'; '.join(faults)}." if faults else ""
+
+
+def _folders(stages: Stages, path: str) -> list[Path]:
+    return [stages.folder(name, "spill") / path for name in stages.spec.tables]
+
+
+def _describe(stages: Stages, codes: list[str], loinc_of: LoincOf) -> pl.DataFrame:
+    parts = [pl.read_parquet(path, glob=False) for path in _folders(stages, "described") if path.exists()]
+    given = pl.concat([DESCRIBED.to_frame(), *parts]).group_by("code").agg(pl.all().drop_nulls().first())
+    known = pl.DataFrame({"code": codes, "known": pl.Series(loinc_of(codes), dtype=pl.String)})
+    loinc = "LOINC/" + pl.coalesce("loinc", "known")
+    table = known.join(given, on="code", how="left")
+    return table.select("code", "description", parent_codes=pl.when(loinc.is_not_null()).then(pl.concat_list(loinc)))

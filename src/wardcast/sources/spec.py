@@ -1,83 +1,300 @@
-"""What is known about a source: its files, columns, codes and units."""
+"""The spec language: how a source's tables become events. docs/spec.md is its manual."""
 
-from datetime import datetime
+import re
+from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 import polars as pl
-import yaml
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from wardcast.documents import read_yaml
 from wardcast.errors import WardcastError, suggest
 
-SPECS = Path(__file__).parent / "specs"
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+CELL = "cell"  # within an event that has `each`: the column in hand
+
+
+def _parsed(sql: str) -> str:
+    try:
+        pl.sql_expr(sql)
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"not an SQL expression ({error})") from error
+    return sql
+
+
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, OSError) as error:
+        raise ValueError("not a time zone, such as Europe/Copenhagen") from error
+
+
+def _or_just(key: str) -> BeforeValidator:
+    """A rule may be written as its main field alone."""
+    return BeforeValidator(lambda given: given if isinstance(given, dict | BaseModel) else {key: given})
+
+
+def _pairs(given: Any) -> Any:
+    return given if isinstance(given, dict) else {name: name for name in _listed(given)}
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+def sql_columns(sql: str | None) -> list[str]:
+    return pl.sql_expr(sql).meta.root_names() if sql else []
+
+
+Sql = Annotated[str, AfterValidator(_parsed)]
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
-class Files(Section):
-    suffix: str
-    record_number: str  # a pattern for the file's stem, with one group
-    example: str
-    missing: list[str]  # spellings of an empty cell, in any letter case
+class TimeRule(Section):
+    column: str  # or a template, such as "{date} {hour}:{minute}"
+    format: str | None = None
+    date_only: bool | None = None  # None: only the values without a time of day are
+    plus: float | str = 0  # a number, or a column of them
+    unit: Literal["seconds", "minutes", "hours", "days", "years"] = "minutes"
+    otherwise: "Time | None" = None
+    earliest: "Time | None" = None
+    latest: "Time | None" = None
+
+    @property
+    def template(self) -> str:
+        is_template = PLACEHOLDER.search(self.column) or re.match(r"\d{4}-\d\d-\d\d", self.column)
+        return self.column if is_template else f"{{{self.column}}}"
+
+    def reads(self) -> Iterator[str]:
+        yield from PLACEHOLDER.findall(self.template)
+        yield from [self.plus] if isinstance(self.plus, str) else []
+        for rule in filter(None, (self.otherwise, self.earliest, self.latest)):
+            yield from rule.reads()
 
 
-class Measurement(Section):
+Time = Annotated[TimeRule, _or_just("column")]
+
+
+class ValueRule(Section):
     column: str
-    family: str
-    unit: str
-    loinc: str
-    description: str
+    part: int | None = Field(None, ge=1)  # of a result such as 120/80
+
+
+class ColumnRule(Section):
+    """A derived column. The steps apply in this order."""
+
+    sql: Sql
+    pattern: str | None = None  # keep the first group
+    replace: dict[str, str] = {}
+    map: dict[str, str | None] = {}
+    tidy: Literal["integer", "drug_name"] | None = None
+    matches: Literal["antibiotic", "not_systemic"] | None = None  # true or false, by word_lists.yaml
+
+    @model_validator(mode="after")
+    def patterns_compile(self) -> Self:
+        for pattern in filter(None, (self.pattern, *self.replace)):
+            try:
+                pl.Series([""]).str.contains(pattern)
+            except pl.exceptions.PolarsError as error:
+                raise ValueError(f"{pattern} is not a regular expression") from error
+        return self
+
+
+class Join(Section):
+    table: str
+    by: Pairs  # this table's column: the other's
+    take: Pairs = {}  # the name to use here: the other's column
+    required: bool = False
+    pick: Literal["min", "max", "commonest"] | None = None
+
+
+class Rows(Section):
+    """What events and sidecars share."""
+
+    where: Sql | None = None
+    visit: bool = True
+
+    def reads(self) -> Iterator[str]:
+        yield from sql_columns(self.where)
+
+
+class Event(Rows):
+    code: str
+    time: Time  # `static` for a fact without one
+    value: Annotated[ValueRule, _or_just("column")] | None = None
+    available: Time | None = None
+    lag_hours: float | None = Field(None, ge=0, le=24 * 366)
+    each: Pairs = {}  # column: its `{name}` in the code
+    distinct: bool = False
+    description: str | None = None
+    loinc: str | None = None
 
     @property
-    def code(self) -> str:
-        return f"{self.family}//{self.column}//{self.unit}"
+    def is_static(self) -> bool:
+        return self.time.column == "static"
+
+    def expanded(self) -> list[tuple["Event", str | None]]:
+        """One event per column of `each`, with that column."""
+        named = [
+            (self.model_copy(update={key: text.replace("{name}", name) for key, text in self._templates()}), column)
+            for column, name in self.each.items()
+        ]
+        return [*named] or [(self, None)]
+
+    def _templates(self) -> list[tuple[str, str]]:
+        return [(key, text) for key in ("code", "description", "loinc") if (text := getattr(self, key))]
+
+    def reads(self) -> Iterator[str]:
+        names = [*super().reads(), *(name for _, text in self._templates() for name in PLACEHOLDER.findall(text))]
+        names += [*(() if self.is_static else self.time.reads()), *(self.available.reads() if self.available else ())]
+        names += [self.value.column] if self.value else []
+        yield from (name for name in names if not (self.each and name in (CELL, "name")))
+        yield from self.each
 
 
-class Outcome(Section):
-    """A 0/1 column that turns 1 `lead_hours` before onset."""
+class Sidecar(Rows):
+    """A table that is written beside the events, and is never an input of the model."""
 
-    column: str
-    lead_hours: float
-    onset: str
-    on_arrival: str
-
-
-class SourceSpec(Section):
-    """A source with one table of numbers per subject, one row per time."""
-
-    metadata: dict[str, str]
-    files: Files
-    origin: datetime
-    hours: str
-    age_years: str
-    measurements: list[Measurement]
-    categories: dict[str, dict[int, str | None]]  # column: {value: code}
-    static_values: dict[str, str]  # column: code
-    outcome: Outcome
-    descriptions: dict[str, str]
-
-    @property
-    def constants(self) -> list[str]:
-        """Columns that repeat one fact on every row."""
-        return [name for name in (self.age_years, *self.categories, *self.static_values) if name != self.hours]
+    name: str = Field(pattern=r"^((labels|metadata)/)?\w+$")
+    times: dict[str, Time] = {}
+    columns: Annotated[dict[str, Sql], BeforeValidator(_pairs)] = {}
+    one_per: Names = []
 
     @property
-    def columns(self) -> list[str]:
-        return [*(each.column for each in self.measurements), *self.constants, self.hours, self.outcome.column]
+    def path(self) -> str:
+        return f"{self.name}.parquet" if "/" in self.name else f"sidecars/{self.name}.parquet"
 
-    def code_table(self) -> pl.DataFrame:
-        measured = [(each.code, each.description, [f"LOINC/{each.loinc}"]) for each in self.measurements]
-        others = [(code, description, None) for code, description in self.descriptions.items()]
-        return pl.DataFrame([*measured, *others], schema=["code", "description", "parent_codes"], orient="row")
+    def reads(self) -> Iterator[str]:
+        yield from super().reads()
+        yield from (name for rule in self.times.values() for name in rule.reads())
+        yield from (name for sql in self.columns.values() for name in sql_columns(sql))
+
+
+class Dialect(Section):
+    """How cells are written. A table's own settings outrank the spec's."""
+
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    time_format: str | None = None
+    time_zone: Annotated[str, AfterValidator(_zone)] | None = None
+    missing: Names = []
+    bad_rows: Literal["stop", "drop"] = "stop"
+    subject: str | None = None
+    visit: str | None = None
+
+
+class Table(Dialect):
+    file: Names = []  # by default, the table's own name
+    sheet: str | None = None
+    optional: bool = False
+    join: Annotated[list[Join], BeforeValidator(_listed)] = []
+    numbers: Names = []
+    columns: dict[str, Annotated[ColumnRule, _or_just("sql")]] = {}
+    where: Sql | None = None
+    events: list[Event] = []
+    sidecars: list[Sidecar] = []
+
+    @property
+    def outputs(self) -> list[Event | Sidecar]:
+        return [*self.events, *self.sidecars]
+
+    def raw_columns(self, wanted: list[str]) -> list[str]:
+        """The columns that the source must have, for `wanted` to exist after joining and deriving."""
+        names = [*wanted, *sql_columns(self.where)]
+        for name, rule in reversed(self.columns.items()):
+            names = [*(other for other in names if other != name), *sql_columns(rule.sql)]
+        names += self.numbers
+        for join in reversed(self.join):
+            names = [*(name for name in names if name not in join.take), *join.by]
+        return list(dict.fromkeys(names))
+
+    def output_columns(self) -> list[str]:
+        ids = [self.subject, self.visit if any(output.visit for output in self.outputs) else None]
+        return [*filter(None, ids), *(name for output in self.outputs for name in output.reads())]
+
+
+class Subjects(Section):
+    """The table that lists the patients. Rows of anyone else are dropped."""
+
+    table: str
+    split: str | None = None  # a column that supplies the splits
+    group: str | None = None  # a column whose subjects are one person, and so share a split
+
+
+class Visits(Section):
+    """A row without a visit id joins the visit whose span holds its time."""
+
+    table: str
+    start: Time
+    end: Time
+
+
+class Download(Section):
+    url: str
+    files: Names = ["*"]
+
+
+class Spec(Dialect):
+    name: str
+    dates: Literal["real", "shifted", "pseudotime"]
+    about: dict[str, str] = {}  # for dataset.json
+    download: Download | None = None
+    subjects: Annotated[Subjects, _or_just("table")] | None = None
+    visits: Visits | None = None
+    tables: dict[str, Table] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def tables_fit_together(self) -> Self:
+        shared = {key: getattr(self, key) for key in Dialect.model_fields}
+        for name, table in self.tables.items():
+            inherited = {key: value for key, value in shared.items() if key not in table.model_fields_set}
+            self.tables[name] = table = table.model_copy(update=inherited | {"file": table.file or [name]})
+            if table.outputs and not table.subject:
+                raise ValueError(f"table {name} has no `subject`: name the column that identifies the patient")
+        for name in [*self.tables, *(section.table for section in (self.subjects, self.visits) if section)]:
+            self._require_acyclic(name, [])
+        return self
+
+    def _require_acyclic(self, name: str, through: list[str]) -> None:
+        if name not in self.tables:
+            raise ValueError(f'"{name}" is not listed under `tables`. {suggest(name, self.tables)}'.rstrip("."))
+        if name in through:
+            raise ValueError(f"these tables are joined in a circle: {', '.join(through)}")
+        for join in self.tables[name].join:
+            self._require_acyclic(join.table, [*through, name])
 
 
 def source_names() -> list[str]:
-    return sorted(path.stem for path in SPECS.glob("*.yaml"))
+    return sorted(entry.name.removesuffix(".yaml") for entry in (files(__package__) / "specs").iterdir())
 
 
-def load_spec(source: str) -> SourceSpec:
-    if source not in source_names():
-        raise WardcastError(f'There is no source "{source}". {suggest(source, source_names())}')
-    return SourceSpec.model_validate(yaml.safe_load((SPECS / f"{source}.yaml").read_text(encoding="utf-8")))
+def load_spec(source: str | Path) -> Spec:
+    """A built-in source by its name, or a spec file."""
+    path = Path(source)
+    if source in source_names():
+        path = Path(str(files(__package__) / "specs" / f"{source}.yaml"))
+    elif not path.is_file():
+        hint = suggest(str(source), source_names())
+        raise WardcastError(f'"{source}" is neither a built-in source nor a spec file. {hint}')
+    try:
+        return Spec.model_validate(read_yaml(path))
+    except ValidationError as error:
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            sections = (*Section.__subclasses__(), *Rows.__subclasses__(), *Dialect.__subclasses__())
+            cause = "unknown key. " + suggest(str(problem["loc"][-1]), {k for s in sections for k in s.model_fields})
+        elif problem["type"] == "string_type":
+            cause = 'it must be text: put it in quotes, as in "{column}" or "no"'
+        raise WardcastError(
+            f"{path}{', ' * bool(place)}{place}: {cause.rstrip('.')}{'.' * ('?' not in cause)}"
+        ) from error

@@ -1,6 +1,6 @@
 import pytest
 
-from wardcast.tokens.drugs import normalise_drug
+from wardcast.records.drugs import normalise_drug
 
 
 @pytest.mark.parametrize(

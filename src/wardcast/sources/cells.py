@@ -1,0 +1,55 @@
+"""A chunk of a table's rows, and the plain handling of its cells."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from wardcast.errors import WardcastError
+from wardcast.sources.spec import PLACEHOLDER
+
+FILE, ROW = "@file", "@row"  # where each row came from
+NULLS = ("", "NULL", "\\N")
+# In a code these may mean something: NA is sodium.
+NO_VALUE = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "-", ".")
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A typed column as a CSV file would have it."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        return column.dt.to_string("%Y-%m-%d %H:%M:%S%.6f%:z")
+    return column.dt.to_string("%H:%M:%S%.6f") if column.dtype == pl.Time else column.cast(pl.String)
+
+
+def trimmed(rows: pl.DataFrame, missing: Sequence[str]) -> pl.DataFrame:
+    """Cells without surrounding blanks, and null where they are empty."""
+    rows = rows.with_columns(pl.exclude(FILE, ROW).str.strip_chars())
+    cell = pl.exclude(FILE, ROW)
+    return rows.with_columns(pl.when(~cell.is_in([*NULLS, *missing])).then(cell))
+
+
+def without_fillers(text: pl.Series) -> pl.Series:
+    """Null where an id, time or number is a word for "none"."""
+    short = text.filter(text.str.len_bytes() <= max(map(len, NO_VALUE))).unique()
+    fillers = short.filter(short.str.to_lowercase().is_in(NO_VALUE))
+    return text.replace(fillers, None) if len(fillers) else text
+
+
+def fill_template(template: str, rows: pl.DataFrame, absent: str | None = None) -> pl.Series:
+    """The template with each row's cells. An empty cell is written `absent`; without that, the result is null."""
+    pieces = PLACEHOLDER.split(template)
+    if len(pieces) == 1:
+        return pl.repeat(template, len(rows), eager=True).alias(template)
+    cells = (as_text(rows[name]) for name in pieces[1::2])
+    parts: list[pl.Expr] = [pl.lit(piece) for piece in pieces]
+    parts[1::2] = [pl.lit(cell.fill_null(absent) if absent else cell) for cell in cells]
+    used = [part for piece, part in zip(pieces, parts, strict=True) if piece]
+    return pl.select(pl.concat_str(used) if len(used) > 1 else used[0]).to_series().alias(", ".join(pieces[1::2]))
+
+
+def refusal(rows: pl.DataFrame, cells: pl.Series, wrong: pl.Series, cause: str, remedy: str) -> WardcastError:
+    """Names the first `wrong` row. `cause` follows the cell's text."""
+    place = wrong.arg_true()[0]
+    where = f'{rows[place, FILE]}, row {rows[place, ROW]}, column "{cells.name}"'
+    return WardcastError(f'{where}: "{str(cells[place])[:80]}" {cause}. {remedy}')

@@ -1,0 +1,113 @@
+"""From a table's raw cells to the columns that its events read: joins, numbers, derived columns and the filter."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from wardcast.documents import read_yaml
+from wardcast.errors import WardcastError
+from wardcast.records.drugs import drug_name
+from wardcast.records.ids import canonical_ids
+from wardcast.sources.cells import FILE, ROW, as_text, refusal, trimmed, without_fillers
+from wardcast.sources.numbers import NumberReader
+from wardcast.sources.spec import ColumnRule, Join, Table
+
+MATCHED = "@matched"
+
+
+def evaluate(sql: str, rows: pl.DataFrame, table: str, *, condition: bool = False) -> pl.Series:
+    """One value per row. A condition that is null is false."""
+    try:
+        values = rows.with_columns(pl.sql_expr(sql).alias("@value"))["@value"]
+        return values.cast(pl.Boolean).fill_null(False) if condition else values
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise WardcastError(
+            f'Table {table}: "{sql}" cannot be worked out: {cause}. Columns are text unless listed under `numbers`.'
+        ) from error
+
+
+def _keys(rows: pl.DataFrame, columns: Sequence[str]) -> list[pl.Series]:
+    return [canonical_ids(as_text(rows[name])).alias(f"@key{place}") for place, name in enumerate(columns)]
+
+
+def lookup_table(join: Join, other: pl.DataFrame) -> pl.DataFrame:
+    """One row per key. A key with two different rows would double the rows that meet it, so `pick` must choose."""
+    keys = _keys(other, list(join.by.values()))
+    names, taken = [key.name for key in keys], list(join.take)
+    rows = other.select(*keys, **{name: pl.col(source) for name, source in join.take.items()}).drop_nulls(names)
+    if join.pick == "commonest":
+        counted = rows.drop_nulls(taken).group_by(rows.columns).len("@uses")
+        rows = counted.sort("@uses", *taken, descending=[True] + [False] * len(taken))
+        rows = rows.unique(names, keep="first").drop("@uses")
+    elif join.pick:
+        rows = rows.group_by(names).agg(getattr(pl.col(name), join.pick)() for name in taken)
+    elif (twice := (rows := rows.unique()).select(names).is_duplicated()).any():
+        example = ", ".join(rows.filter(twice).sort(names).select(names).row(0))
+        raise WardcastError(
+            f"Table {join.table} has differing rows for {', '.join(join.by.values())} {example}, so joining it would "
+            "double events. Filter it with `where`, or set `pick` in the join to min, max or commonest."
+        )
+    return rows.with_columns(pl.lit(True).alias(MATCHED))
+
+
+class Deriver:
+    """`counts` gains the rows read, and those dropped here, by reason."""
+
+    def __init__(self, name: str, table: Table, lookups: Sequence[pl.DataFrame], counts: Counter[str]) -> None:
+        self.name, self.table, self.lookups, self.counts = name, table, lookups, counts
+        self.numbers = NumberReader(table.decimal)
+
+    def derive(self, rows: pl.DataFrame) -> pl.DataFrame:
+        self.counts["rows_read"] += len(rows)
+        rows = trimmed(rows, self.table.missing)
+        rows = self._keep(
+            rows, rows.select(pl.any_horizontal(pl.exclude(FILE, ROW).is_not_null())).to_series(), "blank"
+        )
+        for join, lookup in zip(self.table.join, self.lookups, strict=True):
+            keys = _keys(rows, list(join.by))
+            found = pl.DataFrame(keys).join(lookup, on=[key.name for key in keys], how="left", maintain_order="left")
+            rows = rows.with_columns(found[name] for name in join.take)
+            if join.required:
+                rows = self._keep(rows, found[MATCHED].is_not_null(), f"not_in_{join.table}")
+        for name in self.table.numbers:
+            cells = without_fillers(as_text(rows[name]))
+            numbers = self.numbers.read(cells, rows)
+            unreadable = numbers.is_null() & cells.is_not_null()
+            if self.table.bad_rows == "stop" and unreadable.any():
+                remedy = "Correct the row, list the word under `missing`, or set `bad_rows: drop` in the spec."
+                raise refusal(rows, cells, unreadable, "is not a number", remedy)
+            rows = self._keep(rows.with_columns(numbers.alias(name)), ~unreadable, "unreadable_number")
+        for name, rule in self.table.columns.items():
+            rows = rows.with_columns(self._column(rule, rows).alias(name))
+        if self.table.where:
+            rows = self._keep(rows, evaluate(self.table.where, rows, self.name, condition=True), "filtered")
+        return rows
+
+    def _keep(self, rows: pl.DataFrame, keep: pl.Series, reason: str) -> pl.DataFrame:
+        if keep.all():
+            return rows
+        self.counts[f"dropped_{reason}"] += int((~keep).sum())
+        return rows.filter(keep)
+
+    def _column(self, rule: ColumnRule, rows: pl.DataFrame) -> pl.Series:
+        values = evaluate(rule.sql, rows, self.name)
+        if rule.model_fields_set == {"sql"} and values.dtype != pl.String:
+            return values
+        given = as_text(values)
+        text = distinct = given.drop_nulls().unique()
+        if rule.pattern:
+            text = text.str.extract(rule.pattern)
+        for pattern, replacement in rule.replace.items():
+            text = text.str.replace_all(pattern, replacement)
+        text = text.str.strip_chars().replace({"": None} | rule.map)
+        if rule.tidy == "integer":
+            text = text.str.replace(r"^0*(\d+?)(\.0*)?$", "${1}")
+        elif rule.tidy == "drug_name":
+            text = pl.Series([name and drug_name(name) for name in text], dtype=pl.String)
+        if rule.matches:
+            words = read_yaml(Path(__file__).with_name("word_lists.yaml"))[rule.matches]
+            return given.is_in(distinct.filter(text.str.contains(f"(?i){'|'.join(words)}")).implode()).fill_null(False)
+        return given.replace(distinct, text) if len(distinct) else given

@@ -1,0 +1,1 @@
+"""Sources with one file of hourly numbers per stay."""

@@ -1,0 +1,165 @@
+# MIMIC-IV, modules hosp and icu, with MIMIC-IV-Note if it is given. Johnson et al., Scientific Data 10, 2023.
+name: mimic-iv
+dates: shifted
+about:
+  description_uri: https://physionet.org/content/mimiciv/
+download:
+  url: https://physionet.org/files/mimic-iv-demo/2.2/
+  files: [hosp/*, icu/*]
+decimal: "."
+subject: subject_id
+visit: hadm_id
+subjects: patients
+visits: {table: admissions, start: admittime, end: dischtime}
+
+tables:
+  patients:
+    join: {table: admissions, by: subject_id, take: deathtime, pick: min}
+    numbers: [anchor_year, anchor_age]
+    columns: {birth_year: anchor_year - anchor_age}
+    events:
+      - {code: "GENDER//{gender}", time: static, visit: false, description: Sex}
+      - {code: MEDS_BIRTH, time: "{birth_year}-01-01", visit: false, description: "Birth, known to the year"}
+      - code: MEDS_DEATH
+        where: deathtime IS NOT NULL OR dod IS NOT NULL
+        time: {column: deathtime, date_only: false, otherwise: {column: dod, date_only: true}}
+        visit: false
+        description: Death
+
+  admissions:
+    events:
+      - {code: "HOSPITAL_ADMISSION//{admission_type}//{admission_location}", time: admittime}
+      - {code: "HOSPITAL_DISCHARGE//{discharge_location}", time: dischtime}
+      - code: "{name}//{cell}"
+        each: {insurance: INSURANCE, language: LANGUAGE, marital_status: MARITAL_STATUS, race: RACE}
+        time: admittime
+      - {code: "{name}", each: {edregtime: ED_REGISTRATION, edouttime: ED_OUT}, time: cell, visit: false}
+
+  transfers:
+    events:
+      - {code: "TRANSFER_TO//{eventtype}//{careunit}", time: intime}
+
+  # Diagnoses, procedures and DRGs are coded for billing, once the stay is over.
+  diagnoses_icd:
+    join:
+      - &discharge {table: admissions, by: hadm_id, take: dischtime}
+      - {table: d_icd_diagnoses, by: [icd_code, icd_version], take: long_title}
+    events:
+      - {code: "DIAGNOSIS//ICD//{icd_version}//{icd_code}", time: dischtime, description: "{long_title}"}
+
+  procedures_icd:
+    join: [*discharge, {table: d_icd_procedures, by: [icd_code, icd_version], take: long_title}]
+    events:
+      - {code: "PROCEDURE//ICD//{icd_version}//{icd_code}", time: dischtime, description: "{long_title}"}
+
+  drgcodes:
+    join: *discharge
+    events:
+      - {code: "DRG//{drg_type}//{drg_code}", time: dischtime, description: "{description}"}
+
+  hcpcsevents:
+    optional: true
+    events:
+      - {code: "HCPCS//{short_description}", time: {column: chartdate, date_only: true}}
+
+  labevents:
+    join: {table: d_labitems, by: itemid, take: label}
+    columns: {result: "coalesce(valuenum, value)"}
+    events:
+      - code: LAB//SPECIMEN_COLLECTED//{itemid}//{priority}
+        time: {column: charttime, date_only: false}
+        lag_hours: 0
+        description: "Specimen for {label}"
+      - code: LAB//RESULT//{itemid}//{valueuom}
+        time: {column: charttime, date_only: false}
+        available: storetime
+        value: result
+        description: "{label}"
+
+  emar:
+    optional: true
+    # An order's other rows are its base fluid and additives, and would repeat the dose.
+    join: &product {table: prescriptions, by: pharmacy_id, take: {ndc: main_ndc}, pick: min}
+    events:
+      - {code: "MEDICATION//{medication}//{event_txt}//{ndc}", time: charttime}
+
+  pharmacy:
+    optional: true
+    join: *product
+    events:
+      - {code: "MEDICATION//{name}//{medication}//{ndc}", each: {starttime: START, stoptime: STOP}, time: cell}
+
+  prescriptions:
+    optional: true
+    columns:
+      main_ndc: CASE WHEN drug_type = 'MAIN' THEN ndc END
+      antibiotic: {sql: drug, matches: antibiotic}
+      local_form: {sql: drug, matches: not_systemic}
+      local_route: {sql: route, matches: not_systemic}
+    sidecars:
+      - name: antibiotic_orders
+        where: drug_type <> 'BASE' AND antibiotic AND NOT local_form AND NOT local_route
+        times: {time: starttime, stoptime: stoptime}
+        columns: [drug, route]
+
+  omr:
+    optional: true
+    events:
+      - {code: "{result_name}", time: {column: chartdate, date_only: true}, value: result_value, visit: false}
+
+  microbiologyevents:
+    optional: true
+    sidecars:
+      - name: microbiology
+        times: {time: {column: charttime, otherwise: {column: chartdate, date_only: true}}}
+        columns:
+          spec_type_desc: spec_type_desc
+          positive_culture: org_name IS NOT NULL AND org_name !~* '^(no growth|cancelled|negative)'
+          micro_specimen_id: micro_specimen_id
+        one_per: micro_specimen_id
+
+  icustays:
+    optional: true
+    events:
+      - {code: "ICU_ADMISSION//{first_careunit}", time: intime}
+      - {code: "ICU_DISCHARGE//{last_careunit}", time: outtime}
+
+  chartevents:
+    optional: true
+    join: &item {table: d_items, by: itemid, take: label}
+    columns: {result: "coalesce(valuenum, value)"}
+    events:
+      - {code: "LAB//{itemid}//{valueuom}", time: charttime, lag_hours: 0, value: result, description: "{label}"}
+
+  inputevents:
+    optional: true
+    join: *item
+    events:
+      - {code: "INFUSION_START//{itemid}", time: starttime, value: rate, description: "{label}"}
+      - {code: "INFUSION_END//{itemid}", time: endtime, value: amount, description: "{label}"}
+      - {code: SUBJECT_WEIGHT_AT_INFUSION//KG, time: starttime, value: patientweight}
+
+  outputevents:
+    optional: true
+    join: *item
+    events:
+      - {code: "SUBJECT_FLUID_OUTPUT//{itemid}//{valueuom}", time: charttime, value: value, description: "{label}"}
+
+  procedureevents:
+    optional: true
+    join: *item
+    events:
+      - {code: "PROCEDURE//{name}//{itemid}", each: {starttime: START, endtime: END}, time: cell, description: "{label}"}
+
+  notes:
+    file: [discharge, radiology]
+    optional: true
+    sidecars:
+      - name: notes
+        times: {charttime: {column: charttime, date_only: false}, storetime: storetime}
+        columns: [note_id, note_type, text]
+
+  d_labitems: {optional: true}
+  d_items: {optional: true}
+  d_icd_diagnoses: {optional: true}
+  d_icd_procedures: {optional: true}
