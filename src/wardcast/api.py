@@ -30,20 +30,18 @@ What: TypeAlias = Literal["risks", "survival", "concepts", "next-events", "embed
 
 def extract(
     source: Location, inputs: Location | Sequence[Location], out: Location, *, split: str | None = None, seed: int = 0,
-    overwrite: bool = False, resume: bool = False,
+    by_stay: bool = False, overwrite: bool = False, resume: bool = False,
 ) -> dict[str, Any]:  # fmt: skip
     """Turn a source's tables into MEDS. `source` is a built-in name or a spec file. Returns the account of its rows."""
     from wardcast.clinical.meanings import loinc_codes
     from wardcast.sources import extraction, spec
 
-    given = _several(inputs)
-    if source == "physionet-2019":
-        from wardcast.sources.hourly.extraction import extract as hourly
-
-        return hourly(str(source), [*map(Path, given)], Path(out), split=split, seed=seed, overwrite=overwrite)
+    chosen = spec.load_spec(source)
+    if by_stay and chosen.subjects:
+        chosen = chosen.model_copy(update={"subjects": chosen.subjects.model_copy(update={"group": None})})
     return extraction.extract(
-        spec.load_spec(source),
-        given,
+        chosen,
+        _several(inputs),
         Path(out),
         loinc_codes,
         split=split,

@@ -37,7 +37,7 @@ Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 @app.command(sort_key=0)
 def extract(
     source: str, inputs: list[str], /, *, out: Path | None = None, dry_run: bool = False, split: str | None = None,
-    seed: int = 0, resume: bool = False, overwrite: Overwrite = False, json: Json = False,
+    seed: int = 0, by_stay: bool = False, resume: bool = False, overwrite: Overwrite = False, json: Json = False,
 ) -> None:  # fmt: skip
     """Turn a source's tables into MEDS.
 
@@ -55,6 +55,8 @@ def extract(
         Put everyone in this one split.
     seed
         Seeds the 80/10/10 split.
+    by_stay
+        Split and resample hospital stays one by one, though several may be one patient's (eICU).
     resume
         Go on with an unfinished extraction from a database.
     """
@@ -66,7 +68,9 @@ def extract(
     if out is None:
         raise WardcastError("Give the folder to write with --out, or pass --dry-run.")
     with showing_progress():
-        summary = api.extract(source, inputs, out, split=split, seed=seed, overwrite=overwrite, resume=resume)
+        summary = api.extract(
+            source, inputs, out, split=split, seed=seed, by_stay=by_stay, overwrite=overwrite, resume=resume
+        )
     show_extraction({"data": str(out)} | summary, json)
 
 

@@ -1,8 +1,9 @@
 """A chunk of a table's rows, and the plain handling of its cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import polars as pl
+import pyarrow as pa
 
 from wardcast.errors import WardcastError
 from wardcast.sources.spec import PLACEHOLDER
@@ -11,6 +12,8 @@ FILE, ROW = "@file", "@row"  # where each row came from
 NULLS = ("", "NULL", "\\N")
 # In a code these may mean something: NA is sodium.
 NO_VALUE = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "-", ".")
+
+Cells = Iterator[tuple[int, dict[str, pa.Array]]]  # runs of a file's rows, each with the number of its first
 
 
 def as_text(column: pl.Series) -> pl.Series:

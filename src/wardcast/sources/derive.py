@@ -82,6 +82,10 @@ class Deriver:
             rows = self._keep(rows.with_columns(numbers.alias(name)), ~unreadable, "unreadable_number")
         for name, rule in self.table.columns.items():
             rows = rows.with_columns(self._column(rule, rows).alias(name))
+        for cause, sql in self.table.refuse.items():
+            if len(wrong := evaluate(sql, rows, self.name, condition=True).arg_true()):
+                where = f"{rows[wrong[0], FILE]}, row {rows[wrong[0], ROW]}"
+                raise WardcastError(f"{where}: {cause}. Correct the table, or restore it as it was published.")
         if self.table.where:
             rows = self._keep(rows, evaluate(self.table.where, rows, self.name, condition=True), "filtered")
         return rows

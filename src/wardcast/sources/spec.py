@@ -14,6 +14,7 @@ from wardcast.documents import read_yaml
 from wardcast.errors import WardcastError, suggest
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+AGGREGATE = re.compile(r"(?i)\b(min|max|sum|avg|count|median|first|last|lag|lead|stddev|variance)\s*\(")
 CELL = "cell"  # within an event that has `each`: the column in hand
 
 
@@ -196,9 +197,11 @@ class Table(Dialect):
     file: Names = []  # by default, the table's own name
     sheet: str | None = None
     optional: bool = False
+    whole_files: bool = False  # no file is cut into chunks, so expressions may look across its rows
     join: Annotated[list[Join], BeforeValidator(_listed)] = []
     numbers: Names = []
     columns: dict[str, Annotated[ColumnRule, _or_just("sql")]] = {}
+    refuse: dict[str, Sql] = {}  # what is wrong: when
     where: Sql | None = None
     events: list[Event] = []
     sidecars: list[Sidecar] = []
@@ -207,9 +210,24 @@ class Table(Dialect):
     def outputs(self) -> list[Event | Sidecar]:
         return [*self.events, *self.sidecars]
 
+    @model_validator(mode="after")
+    def rows_stand_alone(self) -> Self:
+        """A table is read in chunks, so an aggregate would depend on where they are cut."""
+        expressions = [self.where, *self.refuse.values(), *(rule.sql for rule in self.columns.values())]
+        expressions += [output.where for output in self.outputs]
+        expressions += [sql for sidecar in self.sidecars for sql in sidecar.columns.values()]
+        for sql in filter(None, expressions):
+            code = re.sub(r"'[^']*'", "", sql)
+            by_file = len(re.findall(r"(?i)\bOVER\s*\(\s*PARTITION BY file_name\b", code)) * self.whole_files
+            if max(len(AGGREGATE.findall(code)), len(re.findall(r"(?i)\bOVER\s*\(", code))) > by_file:
+                raise ValueError(
+                    f'"{sql}" looks across rows. That takes a join with `pick`, or else `whole_files` and OVER (PARTITION BY file_name)'
+                )
+        return self
+
     def raw_columns(self, wanted: list[str]) -> list[str]:
         """The columns that the source must have, for `wanted` to exist after joining and deriving."""
-        names = [*wanted, *sql_columns(self.where)]
+        names = [*wanted, *(name for sql in (self.where, *self.refuse.values()) for name in sql_columns(sql))]
         for name, rule in reversed(self.columns.items()):
             names = [*(other for other in names if other != name), *sql_columns(rule.sql)]
         names += self.numbers

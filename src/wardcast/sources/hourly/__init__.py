@@ -1,1 +1,0 @@
-"""Sources with one file of hourly numbers per stay."""
