@@ -65,3 +65,51 @@ def test_patients_who_trained_the_run_cannot_pass_as_held_out(evaluated_run, war
     with pytest.raises(WardcastError, match="trained or tuned"):
         wardcast.evaluate(evaluated_run, resplit, name="resplit")
     assert not (evaluated_run / "results/resplit").exists()
+
+
+def test_copies_of_a_patient_in_one_group_are_no_new_evidence(evaluated_run, ward, tmp_path):
+    run, held_out = shutil.copytree(evaluated_run, tmp_path / "run"), pl.read_parquet(ward / "data/held_out")
+    twice = pl.concat([held_out, held_out.with_columns(pl.col("subject_id") + 10**6)])
+    for folder in ("data/held_out", "metadata"):
+        (tmp_path / "meds" / folder).mkdir(parents=True)
+    twice.write_parquet(tmp_path / "meds/data/held_out/0.parquet")
+    groups = twice.select("subject_id", group_id=pl.col("subject_id") % 10**6).unique()
+    groups.write_parquet(tmp_path / "meds/metadata/subject_groups.parquet")
+    once, doubled = saved(run)[0], wardcast.evaluate(run, tmp_path / "meds", name="twice")
+    assert doubled.provenance.subjects == once["provenance"]["subjects"]
+    for before, after in zip(once["cells"], doubled.cells, strict=True):
+        assert (after.rows, after.positive_subjects) == (2 * before["rows"], before["positive_subjects"])
+        assert after.auroc_ci == pytest.approx(before["auroc_ci"], abs=1e-3)
+
+
+def rewritten(ward, folder, change):
+    shutil.copytree(ward, folder)
+    for shard in folder.glob("data/*/*.parquet"):
+        change(pl.read_parquet(shard.read_bytes()), shard.parent.name).write_parquet(shard)
+    return folder
+
+
+def test_training_patients_are_known_again_after_a_change_of_clock(evaluated_run, ward, tmp_path):
+    later = rewritten(ward, tmp_path / "meds", lambda rows, _: rows.with_columns(pl.col("time").dt.offset_by("1h")))
+    splits = open_dataset(ward).splits.with_columns(split=pl.lit("held_out"))
+    splits.write_parquet(later / "metadata/subject_splits.parquet")
+    with pytest.raises(WardcastError, match="trained or tuned"):
+        wardcast.evaluate(evaluated_run, later, name="later")
+
+
+def test_in_data_without_discharges_survivors_leave_and_are_not_censored(evaluated_run, ward, tmp_path):
+    run, is_discharge = shutil.copytree(evaluated_run, tmp_path / "run"), pl.col("code").str.contains("^HOSPITAL_DISCH")
+    wardcast.evaluate(run, rewritten(ward, tmp_path / "meds", lambda rows, _: rows.filter(~is_discharge)), name="other")
+    rows = pl.read_parquet(run / "results/other/alerts.rows.parquet").filter(protocol="incidence")
+    assert len(rows) and not rows["outcome"].has_nulls()
+
+
+def test_held_out_records_do_not_shape_the_gbm(ward, tmp_path):
+    def doubled(rows, split):
+        return rows.with_columns(pl.col("numeric_value") * (2 if split == "held_out" else 1))
+
+    settings, trees = {"max_steps": 1, "alerts": ["death"], "horizons_hours": [24]}, []
+    for number, data in enumerate((ward, rewritten(ward, tmp_path / "meds", doubled))):
+        wardcast.evaluate(wardcast.train(data, tmp_path / str(number), settings), data)
+        trees.append((tmp_path / str(number) / "baselines/gbm.json").read_text())
+    assert trees[0] == trees[1] and "leaf_value" in trees[0]

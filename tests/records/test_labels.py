@@ -26,7 +26,7 @@ def test_csv_from_a_spreadsheet_is_read(tmp_path, written):
 
 
 @pytest.mark.parametrize(
-    ("row", "message"), [("1,03/04/2021", "not ISO"), ("1,", "no value"), ("x,2021-03-04", "plain")]
+    ("row", "message"), [("1,03/04/2021", "not ISO"), ("1,", "no value"), ("1.2E+17,2021-03-04", "float")]
 )
 def test_unreadable_label_row_is_refused(tmp_path, row, message):
     (tmp_path / "at.csv").write_text(f"subject_id,prediction_time\n{row}\n")

@@ -33,10 +33,13 @@ def evaluate_alerts(
     subjects, names, horizons = store.subjects_in(split), run.network.names, sorted(set(horizons_hours))
     if not len(subjects):
         raise WardcastError(f'The split "{split}" has no subject with timed events. Choose another with --split.')
-    fitted = int(np.isin(store.subject_digests(subjects), run.fitted_subjects()).sum())
+    group = store.subjects.group  # one person may be several subjects, whose rows are not independent
+    groups = np.unique(group[subjects])
+    seen = np.isin(store.subject_digests(subjects), run.fitted_subjects())
+    fitted, same_ids = len(np.unique(group[subjects][seen[:, 1:].any(axis=1)])), int(seen[:, 0].sum())
     if fitted and split not in ("train", "tuning"):
         raise WardcastError(
-            f'{fitted} of the {len(subjects)} subjects in "{split}" trained or tuned {run.folder}, so their scores '
+            f'{fitted} of the {len(groups)} patients in "{split}" trained or tuned {run.folder}, so their scores '
             "would flatter it. Evaluate with the splits that it was trained with."
         )
     rows = landmarks(store, subjects)
@@ -46,8 +49,7 @@ def evaluate_alerts(
     baseline = baseline_for(run, store, questions)
     panel = read_panel(store, rows)
 
-    number = np.searchsorted(store.subjects.subject_id[subjects], store.subjects.subject_id[rows.subject])
-    board, dumps = Scoreboard(number, Bootstrap(len(subjects), DRAWS)), []
+    board, dumps = Scoreboard(np.searchsorted(groups, group[rows.subject]), Bootstrap(len(groups), DRAWS)), []
     for question in track(questions, "Comparing", len(questions)):
         outcome, trees = question.outcome(store, rows), baseline.trees.get(str(question))
         model = scores[RISK_FOR[question.protocol]][
@@ -70,8 +72,9 @@ def evaluate_alerts(
         data_fingerprint=store.fingerprint,
         is_training_data=store.fingerprint == run.manifest.data["fingerprint"],
         split=split,
-        subjects=len(subjects),
+        subjects=len(groups),
         subjects_fitted_on=fitted,
+        ids_shared=same_ids,
         landmarks=len(rows.step),
         draws=DRAWS,
         gbm_fitted_on=baseline.fitted_on,

@@ -18,7 +18,14 @@ from wardcast.store import StoreWriter
 log = logging.getLogger(__name__)
 
 
-def write_store(data: Dataset, folder: Path, codebook: dict[str, Any] | None = None, split: str | None = None) -> None:
+def write_store(
+    data: Dataset,
+    folder: Path,
+    codebook: dict[str, Any] | None = None,
+    split: str | None = None,
+    *,
+    own_visits: bool = False,
+) -> None:
     """Fill `folder` with the data, or one split of it. Without a run's `codebook`, fit one on the training split."""
     splits = sorted(data.splits["split"].unique())
     if codebook is None and "train" not in splits:
@@ -27,9 +34,17 @@ def write_store(data: Dataset, folder: Path, codebook: dict[str, Any] | None = N
             "List some subjects as `train` in metadata/subject_splits.parquet."
         )
     chosen = [split] if split is not None and split in splits else None
-    found = survey(data, chosen, values=codebook is None)
-    book = fit_codebook(found) if codebook is None else adapt_codebook(Codebook(**codebook), found)
-    encoder, writer, counts = Encoder(book, found.codes, data.splits, splits), StoreWriter(folder), Counter[str]()
+    found = survey(data, None, values=codebook is None)
+    book = (
+        fit_codebook(found) if codebook is None else adapt_codebook(Codebook(**codebook), found, own_visits=own_visits)
+    )
+    if codebook is not None and book.visits.model_dump() != codebook["visits"]:
+        log.info(
+            "%s charts visits otherwise than the training data, and is read by its own rule (%s).",
+            data.name,
+            book.visits,
+        )
+    encoder, writer, counts = Encoder(book, found, data, splits), StoreWriter(folder), Counter[str]()
     with_visits = 0
     for batch in track(data.batches(chosen), "Preparing", data.count_batches(chosen)):
         tables, tally = encoder.encode(batch.events, writer.rows)
@@ -47,6 +62,8 @@ def write_store(data: Dataset, folder: Path, codebook: dict[str, Any] | None = N
         log.warning("%d subjects have no visit, and so no labels or alerts: a visit begins with %s.", without, opener)
     if undated := counts["dropped_happening_without_time"]:
         log.warning("%d rows were dropped: they have no time, and may tell of what came later.", undated)
+    if worded := counts["repaired_value_not_a_number"]:
+        log.warning("%d results, such as 120/80 or words, are not one number; their events have no value.", worded)
     if not (encoder.meanings.signal >= 0).any():
         log.warning("No code in %s is a known vital sign or lab result, so no concept can be labelled.", data.name)
     if counts["values_in_unknown_units"]:

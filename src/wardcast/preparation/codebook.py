@@ -9,6 +9,7 @@ from wardcast.clinical.visits import VisitRule
 from wardcast.errors import WardcastError
 from wardcast.history import Panel
 from wardcast.preparation.survey import Survey
+from wardcast.records.drugs import normalise_drug
 from wardcast.store import FAMILIES, Role
 from wardcast.tokens.vocabulary import Vocabulary, fit_vocabulary
 
@@ -30,7 +31,7 @@ def fit_codebook(found: Survey) -> Codebook:
     """Everything here comes from the training split alone."""
     registry, uses = builtin_registry(), found.uses.filter("train")
     mapping = recognise([found.codes[row] for row in uses["code"].unique()], registry, builtin_mappings())
-    meanings = resolve(found.codes, registry, mapping)
+    meanings = meanings_of(found, registry, mapping)
     uses = uses.filter(input_rows(meanings, mapping, uses["code"].to_numpy(), uses["static"].to_numpy()))
     if uses["static"].all():
         raise WardcastError(
@@ -66,14 +67,47 @@ def fit_codebook(found: Survey) -> Codebook:
     )
 
 
-def adapt_codebook(book: Codebook, found: Survey) -> Codebook:
-    """A run's codebook for other data. Another source brings its own mapping and visits; nothing fitted changes."""
+def adapt_codebook(book: Codebook, found: Survey, *, own_visits: bool = False) -> Codebook:
+    """A run's codebook for other data. Another source brings its own mapping and visits; nothing fitted changes.
+
+    Forecasts keep the run's rule for visits, so that they do not depend on who else is in the data. Outcomes need
+    `own_visits`: in data that charts no discharges, the run's rule would take every survivor for censored.
+    """
     mapping = recognise(found.codes, book.registry, [book.mapping, *builtin_mappings()])
-    if mapping != book.mapping:
-        visits = _visit_rule(found.uses, resolve(found.codes, book.registry, mapping))
+    if mapping != book.mapping or own_visits:
+        uses = found.uses.filter("train") if found.uses["train"].any() else found.uses
+        meanings = meanings_of(found, book.registry, mapping)
+        inputs = input_rows(meanings, mapping, uses["code"].to_numpy(), uses["static"].to_numpy())
+        visits = _visit_rule(uses.filter(inputs), meanings)
     else:
         visits = book.visits.model_copy(update={"ids": book.visits.ids and bool(found.uses["with_visit_id"].sum())})
     return book.model_copy(update={"mapping": mapping, "visits": visits})
+
+
+def meanings_of(found: Survey, registry: Registry, mapping: Mapping) -> Meanings:
+    """A code keeps its roles when a modifier is joined to it: a vasopressor start with a unit is still one."""
+    meanings = resolve(found.codes, registry, mapping)
+    if rows := [row for row, code in enumerate(found.codes) if code in found.as_written]:
+        written = resolve([found.as_written[found.codes[row]] for row in rows], registry, mapping)
+        for role, has in written.roles.items():
+            meanings.roles[role][rows] |= has
+    return meanings
+
+
+def learned_forms(found: Survey, vocabulary: Vocabulary, meanings: Meanings) -> list[str]:
+    """The codes to look tokens up by. One that training knew only without a modifier is looked up without it.
+
+    If training knew it in some other unit, it stays unknown: those bins would misread its values.
+    """
+    learned = {token.partition("::")[0] for token in vocabulary.tokens}
+    modified = {name.rpartition("//")[0] for name in learned}
+
+    def form(code: str, signal: int) -> str:
+        if signal >= 0 or (written := found.as_written.get(code)) is None:
+            return code
+        return code if normalise_drug(code) in learned or normalise_drug(written) in modified else written
+
+    return [form(code, signal) for code, signal in zip(found.codes, meanings.signal, strict=True)]
 
 
 def input_rows(meanings: Meanings, mapping: Mapping, code: np.ndarray, static: np.ndarray) -> np.ndarray:

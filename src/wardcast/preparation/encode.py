@@ -5,20 +5,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from wardcast.clinical.meanings import resolve
 from wardcast.clinical.outcomes import outcome_table
 from wardcast.clinical.rules import Rules
 from wardcast.clinical.visits import LATE_DISCHARGE, find_visits
-from wardcast.preparation.codebook import Codebook, input_rows
+from wardcast.preparation.codebook import Codebook, input_rows, learned_forms, meanings_of
+from wardcast.preparation.order import order_within, run_starts
+from wardcast.preparation.survey import Survey
+from wardcast.records import Dataset
 from wardcast.store import NEVER, Codes, Events, Role, Steps, Subjects, Timeline, Visits
 from wardcast.tokens.vocabulary import UNKNOWN
 
+LOWEST = -(2**63)  # stands in for null, which sorts first
+
 
 class Encoder:
-    def __init__(self, book: Codebook, codes: list[str], subject_splits: pl.DataFrame, splits: list[str]) -> None:
+    def __init__(self, book: Codebook, found: Survey, data: Dataset, splits: list[str]) -> None:
+        codes = found.codes
         self.book, self.code_type = book, pl.Enum(codes)
-        self.splits = subject_splits.with_columns(pl.col("split").cast(pl.Enum(splits)).to_physical().cast(pl.Int32))
-        self.meanings = resolve(codes, book.registry, book.mapping)
+        self.subjects = data.splits.join(data.groups, on="subject_id").with_columns(
+            pl.col("split").cast(pl.Enum(splits)).to_physical().cast(pl.Int32)
+        )
+        self.meanings = meanings_of(found, book.registry, book.mapping)
         self.rules = Rules(book.registry, book.concepts)
         facts = {code: place for place, code in enumerate(book.panel.facts)}
         self.codes = Codes(
@@ -26,7 +33,9 @@ class Encoder:
             roles=self.meanings.role_bits,
             drug_classes=self.meanings.drug_classes,
             fact=np.array([facts.get(code, -1) for code in codes], np.int16),
-            **book.vocabulary.lookup(codes, self.meanings, book.registry),
+            **book.vocabulary.lookup(
+                learned_forms(found, book.vocabulary, self.meanings), self.meanings, book.registry
+            ),
         )
 
     def encode(self, events: pl.DataFrame, written: dict[str, int]) -> tuple[dict[str, Any], dict[str, int]]:
@@ -35,12 +44,9 @@ class Encoder:
             pl.col("code").cast(self.code_type).to_physical().cast(pl.Int32), pl.col("time").to_physical()
         )
         inputs, counts = self._inputs(rows)
-        steps = inputs.select(pl.struct("subject_id", "time").rle_id().diff().ne_missing(0)).to_series().arg_true()
-        offsets = np.append(steps.to_numpy(), len(inputs)).astype(np.int64)
-        time, owner = (
-            inputs["time"].gather(steps).to_numpy(writable=True),
-            inputs["subject_id"].gather(steps).to_numpy(),
-        )
+        steps = run_starts(inputs["subject_id"].to_numpy(), inputs["time"].to_numpy())
+        offsets = np.append(steps, len(inputs))
+        time, owner = inputs["time"].to_numpy()[steps], inputs["subject_id"].to_numpy()[steps]
         subject_id, first_step, step_count = np.unique(owner, return_index=True, return_counts=True)
         starts = np.zeros(len(time), bool)
         starts[first_step] = True
@@ -69,14 +75,17 @@ class Encoder:
             list(self.book.outcomes.values()), self.book.mapping, timeline, stays, by_concept, role_times
         )
 
-        split = subjects.join(self.splits, on="subject_id", how="left", maintain_order="left")["split"].to_numpy()
+        listed = subjects.join(self.subjects, on="subject_id", how="left", maintain_order="left")
+        group, split = listed["group_id"].to_numpy(), listed["split"].to_numpy()
         static_count = per_step(np.add, inputs["static"].to_numpy().astype(np.int64))[first_step]
         subject_of_visit = np.searchsorted(first_step, stays.first_step, side="right") - 1
         visit = np.where(visit >= 0, visit + written["visits"], -1)
         tables = {
             "events": Events(code, signal, value),
             "steps": Steps(time, offsets[:-1] + written["events"], np.diff(offsets), visit, flags),
-            "subjects": Subjects(subject_id, split, birth, first_step + written["steps"], step_count, static_count),
+            "subjects": Subjects(
+                subject_id, group, split, birth, first_step + written["steps"], step_count, static_count
+            ),
             "visits": Visits(subject_of_visit + written["subjects"], time[stays.first_step], stays.closed_at),
             "outcomes": outcomes,
         }
@@ -92,14 +101,18 @@ class Encoder:
         """The rows that a model reads, in an order independent of the file's. Static facts get the first time."""
         static = rows["time"].is_null().to_numpy()
         is_input = input_rows(self.meanings, self.book.mapping, rows["code"].to_numpy(), static)
-        timed_subjects = rows["subject_id"].filter(is_input & ~static).unique().implode()
-        inputs = rows.filter(pl.Series(is_input) & pl.col("subject_id").is_in(timed_subjects))
-        inputs = inputs.sort("subject_id", "time", "code", "numeric_value", "visit_id")
-        visit_id = pl.when(pl.col("time").is_not_null()).then("visit_id")
+        subject, time = rows["subject_id"].to_numpy(), rows["time"].fill_null(LOWEST).to_numpy()
+        order = order_within(
+            np.append(run_starts(subject, time), len(rows)),
+            rows["code"].to_numpy(writable=True),
+            rows["numeric_value"].fill_null(-np.inf).to_numpy(writable=True),
+            rows["visit_id"].fill_null(LOWEST).to_numpy(writable=True),
+        )
+        firsts = run_starts(subject)
+        has_timed = np.repeat(np.logical_or.reduceat(is_input & ~static, firsts), np.diff(firsts, append=len(rows)))
+        inputs = rows[order[(is_input & has_timed)[order]]]
         inputs = inputs.with_columns(
-            pl.col("time").backward_fill(),
-            static=pl.col("time").is_null(),
-            new_id=visit_id.is_not_null() & pl.struct("subject_id", visit_id).is_first_distinct(),
+            pl.col("time").backward_fill(), static=pl.col("time").is_null(), new_id=_first_of_each_visit_id(inputs)
         )
         is_latest = pl.col("visit_id") == pl.when("new_id").then("visit_id").forward_fill()
         inputs = inputs.with_columns(has_id=is_latest.fill_null(False), earlier_id=~is_latest.fill_null(True))
@@ -116,3 +129,12 @@ class Encoder:
         return {
             role: marked.filter(has[marked["code"].to_numpy()]).select("subject", "time") for role, has in roles.items()
         }
+
+
+def _first_of_each_visit_id(inputs: pl.DataFrame) -> np.ndarray:
+    """Marks the timed row at which a subject first has each visit id."""
+    ids = inputs.select("subject_id", "visit_id", "time").with_row_index("row").drop_nulls()
+    changes = ids[run_starts(ids["subject_id"].to_numpy(), ids["visit_id"].to_numpy())]
+    is_first = np.zeros(len(inputs), bool)
+    is_first[changes.unique(["subject_id", "visit_id"], keep="first")["row"].to_numpy()] = True
+    return is_first

@@ -16,18 +16,22 @@ LARGEST = float(np.finfo(np.float32).max)  # a common sentinel, which rounding w
 class Survey:
     codes: list[str]  # sorted
     uses: pl.DataFrame  # code (a position in `codes`), train, static, value, count, with_visit_id
+    as_written: dict[str, str]  # for each code that took on a unit or another modifier, the code without it
 
 
 def survey(data: Dataset, splits: list[str] | None, *, values: bool) -> Survey:
     """Values are counted at four significant digits: such counts add up exactly over shards, in bounded memory."""
     train = pl.col("subject_id").is_in(data.splits.filter(split="train")["subject_id"].implode())
-    rounded = pl.col("numeric_value").cast(pl.Float64).round_sig_figs(4).clip(-LARGEST, LARGEST)
-    value = pl.when(train & values).then(rounded)
+    value = pl.when(train & values).then("numeric_value")
+    rounded = pl.col("value").cast(pl.Float64).round_sig_figs(4).clip(-LARGEST, LARGEST)
     totals: list[pl.DataFrame] = []
+    as_written: dict[str, str] = {}
     for batch in track(data.batches(splits), "Reading", data.count_batches(splits)):
         rows = batch.events.with_columns(train=train, static=pl.col("time").is_null(), value=value)
         counted = rows.group_by(KEYS).agg(count=pl.len(), with_visit_id=pl.count("visit_id"))
-        counted = counted.with_columns(pl.col("count", "with_visit_id").cast(pl.Int64))
+        counted = counted.with_columns(rounded, pl.col("count", "with_visit_id").cast(pl.Int64))
         totals = [pl.concat([*totals, counted]).group_by(KEYS).sum()]
+        as_written |= batch.as_written
     codes = totals[0]["code"].unique().sort()
-    return Survey(codes.to_list(), totals[0].with_columns(pl.col("code").cast(pl.Enum(codes)).to_physical()))
+    uses = totals[0].with_columns(pl.col("code").cast(pl.Enum(codes)).to_physical())
+    return Survey(codes.to_list(), uses, as_written)

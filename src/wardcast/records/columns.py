@@ -3,10 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import time, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
 from wardcast.errors import WardcastError
+from wardcast.records.codes import join_modifiers, rename_births
+from wardcast.records.conventions import Conventions
+from wardcast.records.ids import IdMap
 
 EVENT_SCHEMA = pl.Schema(
     {
@@ -24,8 +28,17 @@ OTHER_NAMES = {
     "visit_id": ["hadm_id"],
 }
 TEXT = (pl.String, pl.Categorical, pl.Enum)
+IDS_AS_TEXT = (*TEXT, pl.UInt64)  # half of all unsigned hashes overflow int64
 OFFSET = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
 DATE_ONLY = r"^\d{4}-\d\d-\d\d$"
+BOUND = r"^(?:[<>]=?|[≤≥])\s*"
+GROUPED_DIGITS = r"^[+-]?\d[\d.]*(,\d[\d.]*)+$"
+
+
+class Conformed(NamedTuple):
+    events: pl.DataFrame  # in EVENT_SCHEMA
+    counts: Counter[str]  # of what was dropped and repaired
+    as_written: dict[str, str]  # for each code that took on a modifier, the code without it
 
 
 def find_columns(
@@ -66,17 +79,13 @@ def trimmed(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars().replace("", None)
 
 
-def as_ids(column: pl.Series, where: str) -> pl.Series:
-    """Int64 ids, such that different ids stay different."""
+def as_ids(column: pl.Series, where: str, id_map: IdMap | None = None) -> pl.Series:
+    """Int64 ids, such that different ids stay different. `id_map` remembers those that had to be hashed."""
     if column.dtype == pl.Int64 or column.null_count() == len(column):
         return column.cast(pl.Int64)
-    remedy = "Give each id its own 64-bit integer, and use the same numbers in every file."
-    if column.dtype in TEXT:
-        column = trimmed(column)
-        ids = column.cast(pl.Int64, strict=False)
-        # "007" would merge with "7".
-        refuse_values(column, ids.cast(pl.String).ne_missing(column), where, "are not plain integers", remedy)
-        return ids
+    if column.dtype in IDS_AS_TEXT:
+        return (id_map or IdMap()).numbers(trimmed(column), where)
+    remedy = "Store ids as 64-bit integers or as text, the same in every file."
     if not column.dtype.is_numeric():
         raise wrong_type(column, where, "int64")
     if column.dtype.is_float():
@@ -131,22 +140,35 @@ def as_text(column: pl.Series, where: str) -> pl.Series:
     raise wrong_type(column, where, "text")
 
 
-def as_values(column: pl.Series, where: str) -> pl.Series:
-    if column.dtype == pl.Float32:
-        return column
+def parse_results(column: pl.Series, where: str) -> tuple[pl.Series, dict[str, int]]:
+    """Text as numbers. `<0.01` is its bound. `120/80` and `positive` are no one number, and become null."""
+    text = trimmed(column)
+    bare = text.str.replace(BOUND, "")
+    cause = "have a comma that could mark decimals or thousands"
+    refuse_values(text, bare.str.contains(GROUPED_DIGITS), where, cause, "Write 1.5 or 1500.")
+    numbers = bare.cast(pl.Float64, strict=False)
+    return numbers, {
+        "repaired_value_bound": int((numbers.is_not_null() & (bare != text)).sum()),
+        "repaired_value_not_a_number": numbers.null_count() - text.null_count(),
+    }
+
+
+def as_values(column: pl.Series, where: str) -> tuple[pl.Series, dict[str, int]]:
+    """Finite float32 values, with a count of the repairs."""
+    counts: dict[str, int] = {}
     if column.dtype in TEXT:
-        text = trimmed(column)
-        column = text.cast(pl.Float64, strict=False)
-        failed = column.is_null() & text.is_not_null()
-        refuse_values(text, failed, where, "are not numbers", "Move such results to text_value.")
+        column, counts = parse_results(column, where)
     elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
         raise wrong_type(column, where, "float32")
-    column = column.cast(pl.Float64)
-    values = column.cast(pl.Float32)
-    refuse_values(
-        column, column.is_finite() & ~values.is_finite(), where, "overflow float32", "Rescale or remove them."
-    )
-    return values
+    values = column
+    if column.dtype != pl.Float32:
+        column = column.cast(pl.Float64)
+        values = column.cast(pl.Float32)
+        overflows = column.is_finite() & ~values.is_finite()
+        refuse_values(column, overflows, where, "overflow float32", "Rescale or remove them.")
+    masked = (~values.is_finite()).arg_true()
+    values = values.clone().scatter(masked, None) if len(masked) else values
+    return values, counts | {"repaired_value_not_finite": len(masked)}
 
 
 def refuse_dates(column: pl.Series, where: str) -> None:
@@ -165,8 +187,8 @@ def date_only_deaths(codes: pl.Series, written: pl.Series, times: pl.Series) -> 
     return rows.filter(times.gather(rows).dt.time() == time(0))
 
 
-def conform_events(rows: pl.DataFrame, where: str) -> tuple[pl.DataFrame, Counter[str]]:
-    """Rows that have our column names, in `EVENT_SCHEMA`, with a count of what was dropped and repaired."""
+def conform_events(rows: pl.DataFrame, where: str, conventions: Conventions, id_map: IdMap) -> Conformed:
+    """`rows` has our column names, and a column for each modifier."""
     codes = as_text(rows["code"], where)
     has_code = codes.str.len_bytes().fill_null(0) > 0
     counts = Counter(rows_read=len(rows), dropped_no_code=len(rows) - int(has_code.sum()))
@@ -176,12 +198,17 @@ def conform_events(rows: pl.DataFrame, where: str) -> tuple[pl.DataFrame, Counte
     refuse_dates(rows["time"], where)
     times = as_times(rows["time"], where)
     deaths = date_only_deaths(codes, rows["time"], times)
+    if conventions.utc and not is_zoned(times):  # midnight in UTC is an ordinary hour where the patient died
+        deaths = deaths.clear()
     day_ends = without_zone(times.gather(deaths).dt.offset_by("1d")) - timedelta(microseconds=1)
     times = without_zone(times)
     if len(deaths):
         times = times.clone().scatter(deaths, day_ends)
 
-    values = as_values(rows["numeric_value"], where)
-    counts.update(repaired_date_only_death=len(deaths), repaired_value_not_finite=int((~values.is_finite()).sum()))
-    events = pl.DataFrame([as_ids(rows["subject_id"], where), times, codes, values, as_ids(rows["visit_id"], where)])
-    return events.with_columns(pl.when(pl.col("numeric_value").is_finite()).then("numeric_value")), counts
+    if conventions.birth_code:
+        codes, counts["repaired_birth_code"] = rename_births(codes, conventions.birth_code)
+    codes, as_written = join_modifiers(codes, [as_text(rows[name], where) for name in conventions.modifiers])
+    values, repairs = as_values(rows["numeric_value"], where)
+    counts.update(repairs, repaired_date_only_death=len(deaths))
+    subjects, visits = as_ids(rows["subject_id"], where, id_map), as_ids(rows["visit_id"], where)
+    return Conformed(pl.DataFrame([subjects, times, codes, values, visits]), counts, as_written)

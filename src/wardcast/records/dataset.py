@@ -11,58 +11,41 @@ import polars as pl
 from wardcast.errors import WardcastError
 from wardcast.progress import track
 from wardcast.records import layout
-from wardcast.records.columns import TEXT, as_ids, as_times, conform_events, find_columns, is_zoned, refuse_nulls
+from wardcast.records.conventions import Conventions, read_conventions
+from wardcast.records.ids import ID_MAP_SCHEMA, IdMap
+from wardcast.records.shards import FRAME, Shard, event_table, open_shard
 from wardcast.records.splits import UNASSIGNED, folder_splits, hashed_splits, one_split_each, read_splits
+from wardcast.records.subjects import GROUP_SCHEMA, read_groups, read_source_ids, refuse_divided_groups, with_groups
 
 BATCH_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Whole subjects in `EVENT_SCHEMA`, sorted by subject and time, static facts first.
-
-    In `counts`, rows_read = rows_kept + every dropped_*. The repaired_* and duplicate rows are among those kept.
-    """
+    """Whole subjects in `EVENT_SCHEMA`, sorted by subject and time, static facts first."""
 
     events: pl.DataFrame
-    counts: dict[str, int]
+    as_written: dict[str, str]  # for each code that took on a unit or another modifier, the code without it
+    _counts: Counter[str]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """rows_read = rows_kept + every dropped_*. The repaired_* and duplicate rows are among those kept."""
+        kept = len(self.events)
+        return {**self._counts, "rows_kept": kept, "duplicate_rows": kept - self.events.hash_rows().n_unique()}
 
 
-@dataclass(frozen=True)
-class Shard:
-    name: str
-    rows: pl.LazyFrame  # under our column names, not yet cast
+@dataclass(frozen=True, eq=False)
+class Declared:
+    """What a data set says about itself, beside its events."""
 
-    def spans(self) -> pl.DataFrame:
-        """Per subject: how many rows it has here, and the numbers of the first and last."""
-        row = pl.col("row").cast(pl.Int64)
-        with layout.reading(self.name):
-            by_subject = self.rows.select("subject_id").with_row_index("row").group_by("subject_id")
-            spans = by_subject.agg(rows=pl.len().cast(pl.Int64), first=row.min(), last=row.max()).collect()
-        return spans.with_columns(refuse_nulls(as_ids(spans["subject_id"], self.name), self.name))
-
-    def zoned(self) -> bool | None:
-        """Whether times carry a zone; None if there are no times."""
-        with layout.reading(self.name):
-            times = self.rows.select("time").drop_nulls()
-            if times.collect_schema()["time"] in TEXT:
-                times = times.filter(pl.col("time").cast(pl.String).str.strip_chars() != "")
-            first = times.head(1).collect()["time"]
-        return is_zoned(as_times(first, self.name)) if len(first) else None
-
-    def read(self, spans: pl.DataFrame) -> tuple[pl.DataFrame, Counter[str]]:
-        first, last, wanted = spans.select(pl.min("first"), pl.max("last"), pl.sum("rows")).row(0)
-        rows = self.rows.slice(first, last - first + 1)
-        if wanted <= last - first:
-            ids = pl.col("subject_id")
-            if rows.collect_schema()["subject_id"] in TEXT:
-                ids = ids.cast(pl.String).str.strip_chars()
-            rows = rows.filter(ids.cast(pl.Int64).is_in(spans["subject_id"].implode()))
-        with layout.reading(self.name):
-            found = rows.collect(engine="streaming")
-        if len(found) != wanted:
-            raise WardcastError(f"{self.name} changed while it was being read. Run again once it is complete.")
-        return conform_events(found, self.name)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    simulated: bool = False
+    splits: pl.DataFrame | list[str] | None = None  # of each subject (a frame) or of each shard (a list)
+    groups: pl.DataFrame = field(default_factory=GROUP_SCHEMA.to_frame)
+    source_ids: pl.DataFrame = field(default_factory=ID_MAP_SCHEMA.to_frame)
+    id_map: IdMap = field(default_factory=IdMap)
+    files_without_events: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +55,9 @@ class Dataset:
     simulated: bool
     zoned: bool | None  # True: times had a zone and are read as UTC. None: there are no times.
     splits: pl.DataFrame = field(repr=False)
+    groups: pl.DataFrame = field(repr=False)  # subject_id, group_id: the subjects of one group are one person
+    source_ids: pl.DataFrame = field(repr=False)  # id, source_id: the subjects whose id is a hash of the source's
+    id_map: IdMap = field(repr=False)
     counts: dict[str, int]  # of subjects and files; each batch counts its own rows
     _shards: list[Shard] = field(repr=False)
     _spans: pl.DataFrame = field(repr=False)
@@ -100,14 +86,13 @@ class Dataset:
         return spans.join(batches, on="subject_id").sort("batch", "shard")
 
     def _read(self, spans: pl.DataFrame) -> Batch:
-        parts, counts = [], Counter[str]()
+        parts, counts, as_written = [], Counter[str](), {}
         for of_shard in spans.partition_by("shard"):
-            part, part_counts = self._shards[of_shard[0, "shard"]].read(of_shard)
-            parts.append(part)
-            counts.update(part_counts)
-        events = in_order(pl.concat(parts))
-        counts.update(rows_kept=len(events), duplicate_rows=len(events) - events.hash_rows().n_unique())
-        return Batch(events, dict(counts))
+            part = self._shards[of_shard[0, "shard"]].read(of_shard, self.id_map)
+            parts.append(part.events)
+            counts.update(part.counts)
+            as_written |= part.as_written
+        return Batch(in_order(pl.concat(parts)), as_written, counts)
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
@@ -120,48 +105,31 @@ def in_order(events: pl.DataFrame) -> pl.DataFrame:
     return events.rechunk()
 
 
-def open_shard(table: pl.LazyFrame, name: str) -> Shard:
-    schema = table.collect_schema()
-    if any(isinstance(schema.get(nested), pl.List) for nested in ("events", "measurements")):
-        raise WardcastError(f"{name} has the nested layout of MEDS before 0.3. Convert it to one row per event.")
-    columns = find_columns(schema.names(), name, ["subject_id", "time", "code"], ["numeric_value", "visit_id"])
-    return Shard(name, table.select(columns))
-
-
 def open_dataset(data: Path | pl.DataFrame, *, batch_rows: int = BATCH_ROWS) -> Dataset:
     """Index a MEDS folder, its data/ folder, one parquet file or a frame. Events are read later, by `batches`."""
     if isinstance(data, pl.DataFrame):
-        return index_shards("the events frame", [open_shard(data.lazy(), "the events frame")], batch_rows)
+        return index_shards(FRAME, [open_shard(data.lazy(), FRAME, Conventions())], Declared(), batch_rows)
     root, top, files = layout.locate(Path(data))
     metadata = layout.read_metadata(root)
-    shards, simulated = {}, metadata.get("simulated") is True
-    for file in files:
-        with layout.reading(file):
-            table = layout.scan(file)
-            names = table.collect_schema().names()
-            is_labels = "prediction_time" in names and "code" not in names
-            if not is_labels and table.select(pl.len()).collect().item():
-                shards[file] = open_shard(table, str(file))
-                simulated |= layout.SIMULATED_KEY in pl.read_parquet_metadata(file)
-    splits_file = layout.splits_file(root)
-    declared = read_splits(splits_file) if splits_file else folder_splits(list(shards), top)
-    return index_shards(
-        str(data), list(shards.values()), batch_rows, declared, metadata, simulated, len(files) - len(shards)
+    conventions = read_conventions(metadata, str(root / layout.ABOUT))
+    tables = {file: table for file in files if (table := event_table(file)) is not None}
+    id_map, splits_file = IdMap(), layout.splits_file(root)
+    declared = Declared(
+        metadata=metadata,
+        simulated=layout.is_simulated(metadata, tables),
+        splits=read_splits(splits_file, id_map) if splits_file else folder_splits(list(tables), top),
+        groups=read_groups(root, id_map),
+        source_ids=read_source_ids(root),
+        id_map=id_map,
+        files_without_events=len(files) - len(tables),
     )
+    shards = [open_shard(table, str(file), conventions) for file, table in tables.items()]
+    return index_shards(str(data), shards, declared, batch_rows)
 
 
-def index_shards(
-    name: str,
-    shards: list[Shard],
-    batch_rows: int,
-    declared: pl.DataFrame | list[str] | None = None,
-    metadata: dict[str, Any] | None = None,
-    simulated: bool = False,
-    files_skipped: int = 0,
-) -> Dataset:
-    """`declared` gives the split of each subject (a frame) or of each shard (a list)."""
+def index_shards(name: str, shards: list[Shard], declared: Declared, batch_rows: int = BATCH_ROWS) -> Dataset:
     numbered = track(enumerate(shards), "Indexing shards", len(shards))
-    parts = [shard.spans().with_columns(shard=pl.lit(number, pl.Int64)) for number, shard in numbered]
+    parts = [shard.spans(declared.id_map).with_columns(shard=pl.lit(number, pl.Int64)) for number, shard in numbered]
     if not any(len(part) for part in parts):
         raise WardcastError(f"{name} holds no events. Give MEDS data with rows of subject_id, time and code.")
     spans = pl.concat(parts).sort("shard", "first")
@@ -174,17 +142,37 @@ def index_shards(
         )
 
     subjects = spans.group_by("subject_id").agg(shards=pl.col("shard").n_unique()).sort("subject_id")
-    if declared is None:
-        declared = hashed_splits(subjects["subject_id"])
-    elif isinstance(declared, list):
-        declared = one_split_each(spans.select("subject_id", split=pl.Series(declared).gather(spans["shard"])), name)
-    splits = subjects.join(declared, on="subject_id", how="left", maintain_order="left")
+    groups = with_groups(subjects.select("subject_id"), declared.groups)
+    if declared.splits is None:
+        of_groups = hashed_splits(groups["group_id"]).rename({"subject_id": "group_id"})
+        listed = groups.join(of_groups, on="group_id").drop("group_id")
+    elif isinstance(declared.splits, list):
+        of_spans = pl.Series(declared.splits).gather(spans["shard"])
+        listed = one_split_each(spans.select("subject_id", split=of_spans), name)
+    else:
+        listed = declared.splits
+    refuse_divided_groups(listed, declared.groups, name)
+    splits = subjects.join(listed, on="subject_id", how="left", maintain_order="left")
     splits = splits.select("subject_id", pl.col("split").fill_null(UNASSIGNED))
     counts = {
         "subjects": len(subjects),
         "subjects_unassigned": int((splits["split"] == UNASSIGNED).sum()),
         "subjects_regrouped": int((subjects["shards"] > 1).sum()),
         "shards": len(shards),
-        "files_without_events": files_skipped,
+        "files_without_events": declared.files_without_events,
     }
-    return Dataset(name, metadata or {}, simulated, next(iter(clocks), None), splits, counts, shards, spans, batch_rows)
+    source_ids = pl.concat([declared.source_ids, declared.id_map.table()]).unique("id", keep="first")
+    return Dataset(
+        name=name,
+        metadata=declared.metadata,
+        simulated=declared.simulated,
+        zoned=next(iter(clocks), None),
+        splits=splits,
+        groups=groups,
+        source_ids=source_ids.filter(pl.col("id").is_in(subjects["subject_id"].implode())).sort("id"),
+        id_map=declared.id_map,
+        counts=counts,
+        _shards=shards,
+        _spans=spans,
+        _batch_rows=batch_rows,
+    )

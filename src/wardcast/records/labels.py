@@ -8,6 +8,7 @@ import polars as pl
 from wardcast.errors import WardcastError
 from wardcast.records.columns import as_ids, as_times, find_columns, is_zoned, refuse_nulls, without_zone
 from wardcast.records.dataset import Dataset
+from wardcast.records.ids import IdMap
 from wardcast.records.layout import files_under, reading, scan
 
 LABEL_ROW_SCHEMA = pl.Schema({"subject_id": pl.Int64(), "prediction_time": pl.Datetime("us")})
@@ -19,6 +20,7 @@ def read_label_rows(source: Path | pl.DataFrame, *, data: Dataset | None = None)
     With `data`, labels are refused if only one of the two has a time zone: they could be hours apart.
     """
     clocks = {data.zoned: data.name} if data is not None and data.zoned is not None else {}
+    id_map = data.id_map if data is not None else IdMap()
     parts = [LABEL_ROW_SCHEMA.to_frame()]
     for where, table in label_tables(source):
         rows = table.select(find_columns(table.columns, where, LABEL_ROW_SCHEMA.names()))
@@ -31,7 +33,8 @@ def read_label_rows(source: Path | pl.DataFrame, *, data: Dataset | None = None)
                 f"{clocks[True]} has times with a zone and {clocks[False]} has times without, so predictions "
                 "could be made hours early or late. Give both a zone, or neither."
             )
-        parts.append(pl.DataFrame([refuse_nulls(as_ids(rows["subject_id"], where), where), without_zone(times)]))
+        ids = refuse_nulls(as_ids(rows["subject_id"], where, id_map), where)
+        parts.append(pl.DataFrame([ids, without_zone(times)]))
     return pl.concat(parts)
 
 

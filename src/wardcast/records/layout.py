@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,11 @@ from typing import Any
 import polars as pl
 
 from wardcast.errors import WardcastError
+from wardcast.records.columns import find_columns
 
 SPLIT_FILES = ("subject_splits.parquet", "patient_splits.parquet")
 NOT_EVENTS = {"metadata", "sidecars", "labels", "codes.parquet", *SPLIT_FILES}
+ABOUT = "metadata/dataset.json"
 SIMULATED_KEY = "wardcast.simulated"
 
 
@@ -30,6 +32,12 @@ def reading(where: str | Path) -> Iterator[None]:
 
 def scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def read_columns(path: Path, names: Sequence[str]) -> pl.DataFrame:
+    with reading(path):
+        table = scan(path)
+        return table.select(find_columns(table.collect_schema().names(), str(path), names)).collect()
 
 
 def files_under(folder: Path, suffix: str | tuple[str, ...], skip: Collection[str] = ()) -> list[Path]:
@@ -78,7 +86,7 @@ def splits_file(root: Path) -> Path | None:
 
 
 def read_metadata(root: Path) -> dict[str, Any]:
-    path = root / "metadata" / "dataset.json"
+    path = root / ABOUT
     if not path.exists():
         return {}
     try:
@@ -88,3 +96,8 @@ def read_metadata(root: Path) -> dict[str, Any]:
     if not isinstance(metadata, dict):
         raise WardcastError(f"{path} is not a JSON object. Correct or remove the file.")
     return metadata
+
+
+def is_simulated(metadata: dict[str, Any], shards: Iterable[Path]) -> bool:
+    """Each shard carries the mark too, so that it outlives the metadata."""
+    return metadata.get("simulated") is True or any(SIMULATED_KEY in pl.read_parquet_metadata(file) for file in shards)

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from wardcast.errors import WardcastError
-from wardcast.records.columns import as_ids, as_text, find_columns, refuse_nulls
-from wardcast.records.layout import reading, scan
+from wardcast.records.columns import as_ids, as_text, refuse_nulls
+from wardcast.records.ids import IdMap
+from wardcast.records.layout import read_columns
 
 CONVENTIONAL = ("train", "tuning", "held_out")
 UNASSIGNED = "unassigned"
@@ -34,13 +35,14 @@ def folder_splits(files: Sequence[Path], top: Path) -> list[str] | None:
     return [name or (parts[0] if parts else UNASSIGNED) for name, parts in zip(named, folders, strict=True)]
 
 
-def read_splits(path: Path) -> pl.DataFrame:
-    where = str(path)
-    with reading(path):
-        table = scan(path)
-        rows = table.select(find_columns(table.collect_schema().names(), where, ["subject_id", "split"])).collect()
-    ids = refuse_nulls(as_ids(rows["subject_id"], where), where)
-    return one_split_each(pl.DataFrame([ids, as_text(rows["split"], where)]).drop_nulls(), where)
+def read_splits(path: Path, id_map: IdMap | None = None) -> pl.DataFrame:
+    return one_split_each(split_rows(path, id_map), str(path))
+
+
+def split_rows(path: Path, id_map: IdMap | None = None) -> pl.DataFrame:
+    where, rows = str(path), read_columns(path, ["subject_id", "split"])
+    ids = refuse_nulls(as_ids(rows["subject_id"], where, id_map), where)
+    return pl.DataFrame([ids, as_text(rows["split"], where)]).drop_nulls()
 
 
 def one_split_each(splits: pl.DataFrame, where: str) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from wardcast.store.tables import Codes, Events, Outcomes, Steps, Subjects, Visi
 
 MARKER = "store.json"
 VERSION = 1
+DIGESTED_VALUES = 8
 TABLES = {
     "events": Events,
     "steps": Steps,
@@ -48,13 +49,17 @@ class Store:
         return rows[self.subjects.split[rows] == self.splits.index(split)]
 
     def fitting_subjects(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those to train on and those to tune on. Without a tuning split, every tenth training subject tunes."""
+        """Those to train on and those to tune on. Without a tuning split, every tenth training group tunes."""
         train = self.subjects_in("train")
         if "tuning" in self.splits and len(tuning := self.subjects_in("tuning")):
             return train, tuning
-        if len(train) < 2:
-            raise WardcastError("The data has one training subject and none for tuning. Give it more subjects.")
-        return np.delete(train, np.s_[::10]), train[::10]
+        groups = self.subjects.group[train]
+        if len(distinct := np.unique(groups)) < 2:
+            raise WardcastError(
+                "The data has one training subject, or one group of them, and none for tuning. Give it more patients."
+            )
+        tunes = np.isin(groups, distinct[::10])
+        return train[~tunes], train[tunes]
 
     def steps_of(self, subjects: np.ndarray) -> np.ndarray:
         return ranges(self.subjects.first_step[subjects], self.subjects.step_count[subjects])[0]
@@ -68,11 +73,26 @@ class Store:
         return in_visit[:, None] & (self.outcomes.onset[visit][:, events] > time[:, None])
 
     def subject_digests(self, subjects: np.ndarray) -> np.ndarray:
-        """Tells the same patient in two data sets from two patients who merely share an id."""
-        columns = (self.subjects.subject_id, self.subjects.birth, self.steps.time[self.subjects.first_step])
-        rows = np.stack(columns, axis=1)[subjects]
-        digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
-        return np.frombuffer(bytearray().join(digests), np.int64)
+        """(subjects, 3): of the id alone; with the birth and first time; and with the first values.
+
+        Either of the last two tells the same patient from another who merely shares the id, and one of them outlives
+        a change of clock or of tables.
+        """
+        digests, first_step = bytearray(), self.subjects.first_step[subjects]
+        last_step = first_step + self.subjects.step_count[subjects] - 1
+        starts, stops = (
+            self.steps.first_event[first_step],
+            self.steps.first_event[last_step] + self.steps.size[last_step],
+        )
+        dates = np.stack([self.subjects.birth[subjects], self.steps.time[first_step]], axis=1)
+        for subject_id, dated, start, stop in zip(
+            self.subjects.subject_id[subjects], dates, starts, stops, strict=True
+        ):
+            values = self.events.value[start : min(stop, start + 200)]
+            values = values[~np.isnan(values)][:DIGESTED_VALUES]
+            for evidence in (b"", dated.tobytes(), (values if len(values) == DIGESTED_VALUES else dated).tobytes()):
+                digests += hashlib.blake2b(subject_id.tobytes() + evidence, digest_size=8).digest()
+        return np.frombuffer(digests, np.int64).reshape(-1, 3)
 
 
 class StoreWriter:

@@ -61,6 +61,7 @@ class Steps(NamedTuple):
 
 class Subjects(NamedTuple):
     subject_id: np.ndarray
+    group: np.ndarray  # equal for subjects who are one person; by default the subject's own id
     split: np.ndarray  # position in Store.splits
     birth: np.ndarray  # NEVER if unknown
     first_step: np.ndarray

@@ -1,0 +1,85 @@
+"""One table of events: where its subjects lie, and their rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from wardcast.errors import WardcastError
+from wardcast.records import layout
+from wardcast.records.columns import (
+    IDS_AS_TEXT,
+    TEXT,
+    Conformed,
+    as_ids,
+    as_times,
+    conform_events,
+    find_columns,
+    is_zoned,
+    refuse_nulls,
+)
+from wardcast.records.conventions import Conventions
+from wardcast.records.ids import IdMap
+
+NEEDED, OPTIONAL = ("subject_id", "time", "code"), ("numeric_value", "visit_id")
+FRAME = "the events frame"
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    rows: pl.LazyFrame  # under our column names, not yet cast
+    conventions: Conventions
+
+    def spans(self, id_map: IdMap) -> pl.DataFrame:
+        """Per subject and `spelling` of its id: how many rows it has here, and the numbers of the first and last."""
+        row = pl.col("row").cast(pl.Int64)
+        with layout.reading(self.name):
+            by_subject = self.rows.select("subject_id").with_row_index("row").group_by("subject_id")
+            spans = by_subject.agg(rows=pl.len().cast(pl.Int64), first=row.min(), last=row.max())
+            found = spans.collect(engine="streaming")
+        written = found["subject_id"]
+        spelling = written.cast(pl.String) if written.dtype in IDS_AS_TEXT else pl.lit(None, pl.String)
+        return found.with_columns(refuse_nulls(as_ids(written, self.name, id_map), self.name), spelling=spelling)
+
+    def zoned(self) -> bool | None:
+        """Whether times carry a zone; None if there are no times."""
+        with layout.reading(self.name):
+            times = self.rows.select("time").drop_nulls()
+            if times.collect_schema()["time"] in TEXT:
+                times = times.filter(pl.col("time").cast(pl.String).str.strip_chars() != "")
+            first = times.head(1).collect()["time"]
+        return (self.conventions.utc or is_zoned(as_times(first, self.name))) if len(first) else None
+
+    def read(self, spans: pl.DataFrame, id_map: IdMap) -> Conformed:
+        first, last, wanted = spans.select(pl.min("first"), pl.max("last"), pl.sum("rows")).row(0)
+        rows = self.rows.slice(first, last - first + 1)
+        if wanted <= last - first:
+            ids = spans["subject_id" if spans["spelling"].has_nulls() else "spelling"]
+            rows = rows.filter(pl.col("subject_id").cast(ids.dtype).is_in(ids.implode()))
+        with layout.reading(self.name):
+            found = rows.collect(engine="streaming")
+        if len(found) != wanted:
+            raise WardcastError(f"{self.name} changed while it was being read. Run again once it is complete.")
+        return conform_events(found, self.name, self.conventions, id_map)
+
+
+def event_table(file: Path) -> pl.LazyFrame | None:
+    """The file's rows; None if it has none, or if they are labels."""
+    with layout.reading(file):
+        table = layout.scan(file)
+        names = table.collect_schema().names()
+        is_labels = "prediction_time" in names and "code" not in names
+        return table if not is_labels and table.select(pl.len()).collect().item() else None
+
+
+def refuse_nested(schema: pl.Schema, name: str) -> None:
+    if any(isinstance(schema.get(nested), pl.List) for nested in ("events", "measurements")):
+        raise WardcastError(f"{name} has the nested layout of MEDS before 0.3. Convert it to one row per event.")
+
+
+def open_shard(table: pl.LazyFrame, name: str, conventions: Conventions) -> Shard:
+    schema = table.collect_schema()
+    refuse_nested(schema, name)
+    columns = find_columns(schema.names(), name, NEEDED, [*OPTIONAL, *conventions.modifiers])
+    return Shard(name, table.select(columns), conventions)
