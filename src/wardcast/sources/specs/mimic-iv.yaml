@@ -5,7 +5,7 @@ about:
   description_uri: https://physionet.org/content/mimiciv/
 download:
   url: https://physionet.org/files/mimic-iv-demo/2.2/
-  files: [hosp/*, icu/*]
+  files: [hosp/*, icu/*, LICENSE.txt]
 decimal: "."
 subject: subject_id
 visit: hadm_id
@@ -39,7 +39,7 @@ tables:
     events:
       - {code: "TRANSFER_TO//{eventtype}//{careunit}", time: intime}
 
-  # Diagnoses, procedures and DRGs are coded for billing, once the stay is over.
+  # Diagnoses, procedures, DRGs and services are coded for billing, once the stay is over.
   diagnoses_icd:
     join:
       - &discharge {table: admissions, by: hadm_id, take: dischtime}
@@ -59,8 +59,9 @@ tables:
 
   hcpcsevents:
     optional: true
+    join: *discharge
     events:
-      - {code: "HCPCS//{short_description}", time: {column: chartdate, date_only: true}}
+      - {code: "HCPCS//{short_description}", time: {column: chartdate, date_only: true}, available: dischtime}
 
   labevents:
     join: {table: d_labitems, by: itemid, take: label}
@@ -87,12 +88,16 @@ tables:
     optional: true
     join: *product
     events:
-      - {code: "MEDICATION//{name}//{medication}//{ndc}", each: {starttime: START, stoptime: STOP}, time: cell}
+      - code: MEDICATION//{name}//{medication}//{ndc}
+        each: {starttime: START, stoptime: STOP}
+        time: {column: cell, date_only: false}
+        available: entertime  # an order may be backdated
+        lag_hours: 0
 
   prescriptions:
     optional: true
     columns:
-      main_ndc: CASE WHEN drug_type = 'MAIN' THEN ndc END
+      main_ndc: CASE WHEN drug_type = 'MAIN' AND ndc <> '0' THEN ndc END
       antibiotic: {sql: drug, matches: antibiotic}
       local_form: {sql: drug, matches: not_systemic}
       local_route: {sql: route, matches: not_systemic}
@@ -115,7 +120,7 @@ tables:
         columns:
           spec_type_desc: spec_type_desc
           positive_culture: org_name IS NOT NULL AND org_name !~* '^(no growth|cancelled|negative)'
-          micro_specimen_id: micro_specimen_id
+          micro_specimen_id: CAST(micro_specimen_id AS BIGINT)
         one_per: micro_specimen_id
 
   icustays:
@@ -126,14 +131,18 @@ tables:
 
   chartevents:
     optional: true
-    join: &item {table: d_items, by: itemid, take: label}
-    columns: {result: "coalesce(valuenum, value)"}
+    join: {table: d_items, by: itemid, take: [label, category]}
+    columns:
+      result: coalesce(valuenum, value)
+      # The ICU chart repeats lab results under their draw time, about an hour before anyone knew them.
+      # Item 225664 is the fingerstick glucose, which is read at the bedside.
+      known: CASE WHEN category = 'Labs' AND itemid <> '225664' THEN storetime ELSE charttime END
     events:
-      - {code: "LAB//{itemid}//{valueuom}", time: charttime, lag_hours: 0, value: result, description: "{label}"}
+      - {code: "LAB//{itemid}//{valueuom}", time: charttime, available: known, value: result, description: "{label}"}
 
   inputevents:
     optional: true
-    join: *item
+    join: &item {table: d_items, by: itemid, take: label}
     events:
       - {code: "INFUSION_START//{itemid}", time: starttime, value: rate, description: "{label}"}
       - {code: "INFUSION_END//{itemid}", time: endtime, value: amount, description: "{label}"}
