@@ -63,7 +63,7 @@ class TimeRule(Section):
     column: str  # or a template, such as "{date} {hour}:{minute}"
     format: str | None = None
     date_only: bool | None = None  # None: only the values without a time of day are
-    plus: float | str = 0  # a number, or a column of them
+    plus: float | str = 0.0  # a number, or a column of them
     unit: Literal["seconds", "minutes", "hours", "days", "years"] = "minutes"
     otherwise: "Time | None" = None
     earliest: "Time | None" = None
@@ -221,7 +221,8 @@ class Table(Dialect):
             by_file = len(re.findall(r"(?i)\bOVER\s*\(\s*PARTITION BY file_name\b", code)) * self.whole_files
             if max(len(AGGREGATE.findall(code)), len(re.findall(r"(?i)\bOVER\s*\(", code))) > by_file:
                 raise ValueError(
-                    f'"{sql}" looks across rows. That takes a join with `pick`, or else `whole_files` and OVER (PARTITION BY file_name)'
+                    f'"{sql}" looks across rows. That takes a join with `pick`, '
+                    "or else `whole_files` and OVER (PARTITION BY file_name)"
                 )
         return self
 
