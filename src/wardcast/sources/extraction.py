@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from filelock import FileLock, Timeout
 
 from wardcast.errors import WardcastError
-from wardcast.files import require_free, scratch_beside
+from wardcast.files import LOCK, require_apart, require_free, scratch_beside
 from wardcast.records.writer import REPORT, write_dataset, write_table
 from wardcast.sources.assembly import Splitter, event_shards, write_sidecar
 from wardcast.sources.catalog import list_files
+from wardcast.sources.database import database_url, local_paths, open_database
 from wardcast.sources.events import DESCRIBED
 from wardcast.sources.spec import Spec
 from wardcast.sources.stages import EVENTS, Stages
@@ -30,7 +32,10 @@ LoincOf = Callable[[list[str]], list[str | None]]
 @contextmanager
 def open_origin(inputs: Sequence[Path | str]) -> Iterator[Origin]:
     with ExitStack() as keep_open:
-        yield FileTables(list_files([Path(given) for given in inputs], keep_open))
+        if url := database_url(inputs):
+            yield keep_open.enter_context(open_database(url))
+        else:
+            yield FileTables(list_files([Path(given) for given in inputs], keep_open))
 
 
 def extract(
@@ -38,8 +43,7 @@ def extract(
     overwrite: bool = False, resume: bool = False,
 ) -> dict[str, Any]:  # fmt: skip
     """Returns the report. `loinc_of` names the LOINC code of each event code that the spec does not."""
-    if overwrite and (inside := [given for given in inputs if Path(given).resolve().is_relative_to(out.resolve())]):
-        raise WardcastError(f"Replacing {out} would delete the input {inside[0]}. Choose another path.")
+    require_apart(out, *local_paths(inputs))
     require_free(out, overwrite=overwrite, marker=REPORT)
     with open_origin(inputs) as origin, _work_folder(out, spec, origin, resume) as work:
         stages = Stages(spec, origin, work)
@@ -95,7 +99,10 @@ def _work_folder(out: Path, spec: Spec, origin: Origin, resume: bool) -> Iterato
     work.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamp.touch()
     try:
-        yield work
+        with FileLock(work / LOCK, timeout=0):  # a second process would delete the table that this one is writing
+            yield work
+    except Timeout as error:
+        raise WardcastError(f"Another process is extracting into {work}. Wait for it, or stop it first.") from error
     except BaseException:
         if not any(work.glob("*/account.json")):
             shutil.rmtree(work)
