@@ -86,7 +86,7 @@ class Dataset:
         return spans.join(batches, on="subject_id").sort("batch", "shard")
 
     def _read(self, spans: pl.DataFrame) -> Batch:
-        parts, counts, as_written = [], Counter[str](), {}
+        parts, counts, as_written = [], Counter[str](), dict[str, str]()
         for of_shard in spans.partition_by("shard"):
             part = self._shards[of_shard[0, "shard"]].read(of_shard, self.id_map)
             parts.append(part.events)
@@ -124,7 +124,11 @@ def open_dataset(data: Path | pl.DataFrame, *, batch_rows: int = BATCH_ROWS) -> 
         files_without_events=len(files) - len(tables),
     )
     shards = [open_shard(table, str(file), conventions) for file, table in tables.items()]
-    return index_shards(str(data), shards, declared, batch_rows)
+    dataset = index_shards(str(data), shards, declared, batch_rows)
+    # The splits file also knows the subjects outside the part that was opened.
+    listed = declared.splits if isinstance(declared.splits, pl.DataFrame) else dataset.splits
+    refuse_divided_groups(listed, declared.groups, dataset.name)
+    return dataset
 
 
 def index_shards(name: str, shards: list[Shard], declared: Declared, batch_rows: int = BATCH_ROWS) -> Dataset:
@@ -151,7 +155,6 @@ def index_shards(name: str, shards: list[Shard], declared: Declared, batch_rows:
         listed = one_split_each(spans.select("subject_id", split=of_spans), name)
     else:
         listed = declared.splits
-    refuse_divided_groups(listed, declared.groups, name)
     splits = subjects.join(listed, on="subject_id", how="left", maintain_order="left")
     splits = splits.select("subject_id", pl.col("split").fill_null(UNASSIGNED))
     counts = {

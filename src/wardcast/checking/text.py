@@ -1,0 +1,64 @@
+"""Findings as plain text for a terminal."""
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wardcast.checking.findings import Findings, Profile
+
+WIDTH, MOST_PATHS = 100, 3
+LAB_TIMES = {
+    "available": "when the result was available",
+    "drawn": "some carry only a draw time",
+    "unknown": "availability unknown",
+    "no labs": "no labs",
+}
+
+
+def render(result: "Findings") -> str:
+    lines = [result.data, *(_profile_lines(result.profile) if result.profile else [])]
+    by_slug = defaultdict(list)
+    for finding in result.findings:
+        by_slug[finding.severity, finding.slug].append(finding)
+    for (severity, slug), alike in by_slug.items():
+        lines += ["", f"{severity} {slug}"]
+        for finding in alike[:MOST_PATHS]:
+            lines += [f"  {finding.path}", _wrap(finding.message, "    ")]
+        if len(alike) > MOST_PATHS:
+            lines.append(f"  and {len(alike) - MOST_PATHS:,} more files")
+    counts = Counter(finding.severity for finding in result.findings)
+    tally = ", ".join(f"{counts[name]:,} {name}{'s' * (counts[name] != 1)}" for name in ("error", "warning", "note"))
+    return "\n".join([*lines, "", f"{'Passed' if result.ok else 'Failed'}: {tally}."])
+
+
+def _profile_lines(profile: "Profile") -> list[str]:
+    people = f", who are {profile.patients:,} patients" if profile.patients != profile.subjects else ""
+    span = f"{profile.first_day} to {profile.last_day}" if profile.first_day else "none"
+    known = len(profile.signals) + len(profile.signals_absent)
+    rows = {
+        "Subjects": f"{profile.subjects:,}{people} ({_listed(profile.splits)})" + ", SIMULATED" * profile.simulated,
+        "Events": f"{profile.events:,}, with {profile.codes:,} codes",
+        "Time span": f"{span}; dates are {profile.dates}",
+        "Mapping": profile.mapping,
+        "Signals": f"{len(profile.signals)} of {known}: {', '.join(profile.signals) or 'none'}",
+        "Lab times": LAB_TIMES[profile.lab_times],
+        "Reading": _listed(profile.counts),
+    }
+    return [_wrap(text, f"  {name:<11}") for name, text in rows.items()]
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
+def _wrap(text: str, lead: str) -> str:
+    return textwrap.fill(
+        text,
+        WIDTH,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
