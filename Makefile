@@ -1,4 +1,5 @@
-# make demo [DATA=folder] [OUT=folder]   the whole job, on the simulator or on a MEDS folder
+# make demo [DATA=folder] [OUT=folder] [SPLIT=name]
+#                                        the whole job, on the simulator or on a MEDS folder
 # make test, make lint                   the checks
 # make bench [DATA=folder]               speed against transformers
 PYTHON ?= python3
@@ -8,7 +9,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # The recipes read these from the environment, so that any character may be in a path.
 override DATA := $(value DATA)
 override OUT := $(or $(value OUT),demo/$(shell date +%Y%m%d-%H%M%S))
-export DATA OUT
+SPLIT ?= held_out
+export DATA OUT SPLIT
 
 .PHONY: demo test lint bench
 .NOTPARALLEL:
@@ -16,8 +18,9 @@ export DATA OUT
 demo: .venv/.installed
 	@test -n "$$DATA" || $(BIN)/wardcast synth ward --out "$$OUT/ward" --subjects 3000 > /dev/null
 	@$(BIN)/wardcast train "$${DATA:-$$OUT/ward}" --out "$$OUT/run" --resume
-	@$(BIN)/wardcast predict "$$OUT/run" "$${DATA:-$$OUT/ward}" --split held_out --out "$$OUT/risks.parquet"
-	@$(BIN)/wardcast evaluate "$$OUT/run" "$${DATA:-$$OUT/ward}"
+	@# Data without any alert event has no risks, and still gets a report.
+	-@$(BIN)/wardcast predict "$$OUT/run" "$${DATA:-$$OUT/ward}" --split "$$SPLIT" --out "$$OUT/risks.parquet"
+	@$(BIN)/wardcast evaluate "$$OUT/run" "$${DATA:-$$OUT/ward}" --split "$$SPLIT"
 	@$(BIN)/wardcast report "$$OUT/run"
 
 test: .venv/.installed-dev

@@ -107,3 +107,28 @@ def test_help_loads_no_heavy_library():
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "--resume" in printed
     assert not {"torch", "numba", "polars", "lightgbm"} & set(printed)
+
+
+def test_overwriting_spares_inputs_and_other_files(capsys, ward, evaluated_run, tmp_path):
+    run = shutil.copytree(evaluated_run, tmp_path / "run")
+    data = shutil.copytree(ward, run / "meds")
+    before = {path: path.read_bytes() for path in run.rglob("*.*")}
+    for arguments in (
+        ["predict", run, data, "--out", next(data.glob("data/train/*"))],
+        ["predict", run, data, "--out", data / "data/risks.parquet"],
+        ["predict", run, data, "--out", run / "results/alerts.rows.parquet"],
+        ["report", run, "--out", run / "weights.safetensors"],
+        ["train", data, "--out", run],
+    ):
+        assert command(capsys, *arguments, "--overwrite")[0] == 2
+    assert before == {path: path.read_bytes() for path in run.rglob("*.*")}
+    for _ in range(2):
+        answer(capsys, "predict", run, data, "--split", "tuning", "--out", tmp_path / "risks.parquet", "--overwrite")
+
+
+def test_label_rows_that_match_nobody_are_refused(capsys, ward, evaluated_run, tmp_path):
+    (tmp_path / "at.csv").write_text("subject_id,prediction_time\n987654,2020-01-01 10:00\n")
+    status, _, err = command(
+        capsys, "predict", evaluated_run, ward, "--at", tmp_path / "at.csv", "--out", tmp_path / "p"
+    )
+    assert (status, "1 are of subjects who are not in the data" in err) == (2, True)

@@ -1,7 +1,10 @@
+import subprocess
+import sys
+
 import pytest
 
 from wardcast.errors import WardcastError
-from wardcast.files import read_document, whole_file, whole_folder, write_document
+from wardcast.files import read_document, scratch_beside, whole_file, whole_folder, write_document
 
 
 def contents(folder):
@@ -80,3 +83,14 @@ def test_a_document_is_read_only_as_its_own_kind_and_version(tmp_path):
     path.write_text(path.read_text()[:20])
     with pytest.raises(WardcastError, match="cannot be read"):
         read_document(path, "store", 2)
+
+
+def test_a_killed_process_s_scratch_folder_is_removed_and_a_live_one_is_kept(tmp_path):
+    script = (
+        "import os, sys, pathlib, wardcast.files as f; s = f.scratch_beside(pathlib.Path(sys.argv[1])); s.__enter__()"
+    )
+    subprocess.run([sys.executable, "-c", f"{script}; os._exit(0)", tmp_path / "out[1]"], check=True)
+    (abandoned,) = tmp_path.iterdir()
+    with scratch_beside(tmp_path / "out[1]") as first, scratch_beside(tmp_path / "out[1]"):
+        assert first.is_dir() and not abandoned.exists()
+    assert not list(tmp_path.iterdir())

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from wardcast.errors import WardcastError, suggest
-from wardcast.files import require_free, scratch_beside, whole_file, whole_folder
+from wardcast.files import require_apart, require_free, require_stamped, scratch_beside, whole_file, whole_folder
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,6 +58,22 @@ def preview(source: Location, inputs: Location | Sequence[Location]) -> "tuple[p
     return extraction.preview(spec.load_spec(source), _several(inputs))
 
 
+def draft(
+    inputs: Location | Sequence[Location], out: Location, *, encoding: str = "utf-8", overwrite: bool = False
+) -> Path:
+    """Write a first spec for the tables in a folder, an archive or a database, to edit and give to `extract`."""
+    from wardcast.sources.draft import PREAMBLE, draft_spec
+    from wardcast.sources.extraction import open_origin
+    from wardcast.sources.samples import sample_tables
+
+    require_stamped(Path(out), PREAMBLE.encode()[:20], overwrite=overwrite)
+    with open_origin(_several(inputs)) as origin:
+        text = draft_spec(sample_tables(origin, encoding), encoding)
+    with whole_file(Path(out), overwrite=overwrite) as file:
+        file.write_text(text, encoding="utf-8")
+    return Path(out)
+
+
 def synth(kind: str, out: Location, *, subjects: int = 2000, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:
     """Simulate a MEDS data set. Returns its summary."""
     from wardcast.synthetic import simulate_ward
@@ -72,6 +88,7 @@ def prepare(data: Data, out: Location, *, overwrite: bool = False) -> dict[str, 
     from wardcast.preparation import write_store
     from wardcast.store import MARKER, open_store
 
+    require_apart(Path(out), data)
     dataset = _open_meds(data)
     with whole_folder(Path(out), MARKER, overwrite=overwrite) as folder:
         write_store(dataset, folder)
@@ -90,6 +107,7 @@ def train(
     from wardcast.training.job import train_run
 
     out = Path(out)
+    require_apart(out, data)
     begun = (out / runs.MARKER).is_file()
     if resume and overwrite:
         raise WardcastError("--resume continues a run and --overwrite replaces it. Pass only one.")
@@ -118,9 +136,6 @@ def predict(
     split: str | None = None, at: "Data | None" = None, overwrite: bool = False,
 ) -> "pl.DataFrame":  # fmt: skip
     """Forecasts at the landmarks of all subjects or of one `split`, or `at` MEDS label rows. `out` is parquet."""
-    import numpy as np
-
-    from wardcast.cohorts.landmarks import landmarks, rows_at
     from wardcast.records import Dataset, read_label_rows
     from wardcast.score import predictions
     from wardcast.settings import read_settings, scoring_horizons
@@ -130,28 +145,19 @@ def predict(
     run, out = load(run), Path(out) if out is not None else None
     horizons = scoring_horizons(read_settings(settings), run.manifest.settings)
     if out is not None:
-        require_free(out, overwrite=overwrite)
+        require_apart(out, data, at)
+        require_stamped(out, predictions.STAMP.encode(), overwrite=overwrite)
     opened = _open(data)
     wanted = None if at is None else read_label_rows(_located(at), data=opened if isinstance(opened, Dataset) else None)
     with _stored(opened, out, run, split) as store:
-        subjects = store.subjects_in(split)
-        if wanted is None:
-            rows = landmarks(store, subjects)
-        else:
-            rows = rows_at(store, wanted)
-            rows = rows.take(np.isin(rows.subject, subjects))
-            if unmatched := wanted.n_unique() - len(rows.step):
-                log.warning(
-                    "%d of the rows asked for have no forecast: the data has no event of the subject by then.",
-                    unmatched,
-                )
+        rows = predictions.choose_rows(store, split, wanted)
         frame = predictions.predict(run, store, rows, what, horizons)
         simulated = store.simulated or run.manifest.data["simulated"]
     if simulated:
         log.warning("SIMULATED: these forecasts rest on simulated records, and say nothing about real patients.")
     if out is not None:
         with whole_file(out, overwrite=overwrite) as draft:
-            frame.write_parquet(draft, metadata={"simulated": str(simulated).lower()})
+            frame.write_parquet(draft, metadata={predictions.STAMP: what, "simulated": str(simulated).lower()})
     return frame
 
 
@@ -178,7 +184,7 @@ def evaluate(
         raise WardcastError(
             f"{folder / RESULTS} already exists. Keep these results apart with --name, or pass --overwrite."
         )
-    with _stored(_open(data), run.folder / "results", run) as store:
+    with _stored(_open(data), run.folder / "results", run, own_visits=True) as store:
         results, rows = evaluate_alerts(run, store, split, horizons)
     save_results(folder, results, rows)
     return results
@@ -194,6 +200,7 @@ def report(
     if not loaded:
         raise WardcastError("There is no run to report on. Give at least one run folder.")
     path = Path(out) if out is not None else loaded[0].folder / "report.html"
+    require_stamped(path, b"<title>Wardcast report", overwrite=overwrite)
     with whole_file(path, overwrite=overwrite) as draft:
         draft.write_text(render(loaded), encoding="utf-8")
     return path
@@ -222,7 +229,12 @@ def _open(data: Data) -> "Dataset | Path":
 
 @contextmanager
 def _stored(
-    data: "Dataset | Path", beside: Path | None, run: "Run | None" = None, split: str | None = None
+    data: "Dataset | Path",
+    beside: Path | None,
+    run: "Run | None" = None,
+    split: str | None = None,
+    *,
+    own_visits: bool = False,
 ) -> Iterator["Store"]:
     """The data as a store, in the run's vocabulary if there is one. A temporary store lies next to the output."""
     from wardcast.store import open_store
@@ -239,5 +251,5 @@ def _stored(
     from wardcast.preparation import write_store
 
     with scratch_beside(beside or Path(tempfile.gettempdir()) / "wardcast") as folder:
-        write_store(data, folder, codebook, split)
+        write_store(data, folder, codebook, split, own_visits=own_visits)
         yield open_store(folder)

@@ -74,6 +74,23 @@ def extract(
     show_extraction({"data": str(out)} | summary, json)
 
 
+@app.command(sort_key=-1)
+def draft(inputs: list[str], /, *, out: Path, encoding: str = "utf-8", overwrite: Overwrite = False) -> None:
+    """Write a first spec for your own tables, to edit and give to `extract`.
+
+    Parameters
+    ----------
+    inputs
+        Folders or archives of CSV, Excel or parquet tables. Or one database URL.
+    out
+        The YAML file to write.
+    encoding
+        Of the text files, such as cp1252.
+    """
+    with showing_progress():
+        print(api.draft(inputs, out, encoding=encoding, overwrite=overwrite))
+
+
 @app.command(sort_key=1)
 def synth(
     kind: str,

@@ -122,6 +122,9 @@ def show_results(results: "Results") -> None:
             difference,
         )
     console.print(table if results.cells else "The run has no alert events to score.")
+    reasons = {cell.undefined for cell in gbm.values() if cell.undefined and not cell.undefined.startswith("too few")}
+    for line in (*results.cautions(), *(f"Where the GBM has none: {reason}." for reason in sorted(reasons))):
+        console.print(line)
     for mean in results.means:
         hours, (low, high) = ", ".join(f"{hours:g}" for hours in mean.horizons_hours), mean.difference_ci
         console.print(

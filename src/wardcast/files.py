@@ -1,15 +1,21 @@
 """Outputs that appear whole or not at all, and JSON documents that carry a format version."""
 
+import glob
 import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from wardcast.errors import WardcastError
+
+LOCK = "lock"
+STAMP_WITHIN = 2**16
 
 
 def require_free(path: Path, *, overwrite: bool = False, marker: str | None = None) -> None:
@@ -26,17 +32,50 @@ def require_free(path: Path, *, overwrite: bool = False, marker: str | None = No
         raise WardcastError(f"{path} is not an earlier output of this command, so it is kept. Choose another path.")
 
 
+def require_apart(out: Path, *inputs: object) -> None:
+    """Refuse an output that would replace an input, or lie among its events."""
+    target = out.resolve()
+    for given in (Path(given).resolve() for given in inputs if isinstance(given, Path | str)):
+        if given.is_relative_to(target) and given.exists():
+            raise WardcastError(f"Writing {out} would delete the input {given}. Choose another path.")
+        if any(target.is_relative_to(given / part) for part in ("data", "metadata")):
+            raise WardcastError(f"{out} lies among the records in {given}. Choose another path.")
+
+
+def require_stamped(path: Path, stamp: bytes, *, overwrite: bool) -> None:
+    """As `require_free`, for a file: an earlier output has `stamp` near its start or its end."""
+    require_free(path, overwrite=overwrite)
+    if path.exists():
+        with path.open("rb") as file:
+            head = file.read(STAMP_WITHIN)
+            file.seek(max(0, path.stat().st_size - STAMP_WITHIN))
+            if stamp not in head + file.read():
+                raise WardcastError(
+                    f"{path} is not an earlier output of this command, so it is kept. Choose another path."
+                )
+
+
+def _remove_abandoned(path: Path) -> None:
+    """A killed process leaves its scratch folder, which may hold a copy of the records. A live one holds its lock."""
+    for lock in path.parent.glob(f".{glob.escape(path.name)}.*.partial/{LOCK}"):
+        with suppress(OSError, Timeout), FileLock(lock, timeout=0):
+            shutil.rmtree(lock.parent, ignore_errors=True)
+
+
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """A private folder next to `path`, on the same disk and under the same governance, removed afterwards."""
     path = path.resolve()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(path)
         scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", suffix=".partial", dir=path.parent))
     except OSError as error:
         raise WardcastError(f"{path} cannot be written: {error.strerror}. Choose another path.") from error
     try:
-        yield scratch
+        with FileLock(scratch / LOCK):
+            (scratch / "work").mkdir()
+            yield scratch / "work"
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -74,7 +74,10 @@ class Run:
         }
 
     def log(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in (self.folder / LOG).read_text(encoding="utf-8").splitlines()]
+        try:
+            return [json.loads(line) for line in (self.folder / LOG).read_text(encoding="utf-8").splitlines()]
+        except (OSError, ValueError) as error:
+            raise WardcastError(f"{self.folder / LOG} cannot be read: {error}. Restore it from a copy.") from error
 
     def fitted_subjects(self) -> Tensor:
         """Digests of the subjects that trained or tuned it."""

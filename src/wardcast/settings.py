@@ -18,8 +18,8 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
     """What the user set, by dotted key. `config` is a mapping or a YAML file; `key=value` pairs override it."""
     given = _flatten(config if isinstance(config, Mapping) else read_yaml(Path(config)) if config else {})
     for pair in pairs:
-        key, equals, text = pair.partition("=")
-        if not equals:
+        key, _, text = pair.partition("=")
+        if not text.strip():
             raise WardcastError(f"--set {pair}: no value is given. Write it as key=value, such as max_steps=100.")
         given |= _flatten({key.strip(): parse_yaml(text, f"--set {pair}")})
     known = _flatten(asdict(Settings()))
@@ -29,6 +29,8 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
         if key not in known:
             grouped = [name for name in known if name.endswith(f".{key}")]
             raise WardcastError(f'Unknown setting "{key}". {suggest(grouped[0] if grouped else key, known)}')
+        if isinstance(value, bool) and not isinstance(known[key], bool):
+            raise WardcastError(f"Setting {key}: {value} will not do, as it is not a switch.")
         if key in ("alerts", "concepts", "horizons_hours") and isinstance(value, str | int | float):
             given[key] = [item.strip() for item in str(value).split(",")]
     return given
@@ -56,14 +58,15 @@ def scoring_horizons(given: Mapping[str, Any], trained_with: Mapping[str, Any]) 
     asked, fixed = resolve_settings(given, trained_with), _flatten(trained_with)
     for key, value in _flatten(asdict(asked)).items():
         if key != "horizons_hours" and value is not None and value != fixed.get(key, value):
-            raise WardcastError(
-                f"Setting {key}: the run was trained with {fixed[key]!r}. Remove it, or train another run."
-            )
+            trained = "the default" if fixed[key] is None else repr(fixed[key])
+            raise WardcastError(f"Setting {key}: the run was trained with {trained}. Remove it, or train another run.")
     return asked.horizons_hours
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        flat |= (
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) and value else {f"{prefix}{key}": value}
+        )
     return flat

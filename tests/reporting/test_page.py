@@ -33,9 +33,11 @@ def test_the_page_draws_every_chart_offline_with_the_saved_figures(browser, eval
     for figure in figures:
         assert figure.bounding_box()["height"] > 100
         assert figure.locator(".role-mark path").count() >= 4
-    tables = " ".join(page.locator("table").all_inner_texts())
-    for cell in json.loads((evaluated_run / "results/alerts.json").read_text())["cells"]:
-        assert ("Too small to score" if cell["auroc"] is None else f"{cell['auroc']:.3f}") in tables
+    cells = json.loads((evaluated_run / "results/alerts.json").read_text())["cells"]
+    rows = page.locator("tr:has(td)").all()
+    for row, model, gbm in zip(rows, cells[::2], cells[1::2], strict=True):
+        shown = [text[:5] for text in row.locator("td").all_inner_texts()[4:6]]
+        assert shown == (["Too s"] if model["auroc"] is None else [f"{cell['auroc']:.3f}" for cell in (model, gbm)])
 
 
 def test_a_runs_name_stays_text_and_the_page_fits_a_phone(browser, evaluated_run, tmp_path):

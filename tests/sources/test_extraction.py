@@ -1,175 +1,168 @@
-import gzip
-import json
-import shutil
-import tarfile
-from datetime import datetime, timedelta
+import hashlib
+import random
 
 import polars as pl
 import pytest
+from sources.specs import extracted
 
-from wardcast.errors import WardcastError
+import wardcast
+from wardcast import WardcastError
 from wardcast.records import open_dataset
-from wardcast.sources.hourly.extraction import extract
+from wardcast.sources import delimited, spill, tables
 
-COLUMNS = (
-    "HR|O2Sat|Temp|SBP|MAP|DBP|Resp|EtCO2|BaseExcess|HCO3|FiO2|pH|PaCO2|SaO2|AST|BUN|Alkalinephos|Calcium|Chloride|"
-    "Creatinine|Bilirubin_direct|Glucose|Lactate|Magnesium|Phosphate|Potassium|Bilirubin_total|TroponinI|Hct|Hgb|PTT|"
-    "WBC|Fibrinogen|Platelets|Age|Gender|Unit1|Unit2|HospAdmTime|ICULOS|SepsisLabel"
-)
-ORIGIN = datetime(2000, 1, 1)
+STAYS = "id,stay,came,left\n1,10,2021-01-01 08:00,2021-01-03 08:00\n2,20,2021-02-01 08:00,\n"
+AT = "2021-01-02 10:00"
 
 
-def stay(labels=(0, 0, 1), **columns):
-    """A record that starts at ICU hour 3. A list gives a value for each hour."""
-    given = {"HR": [90, "NaN", 110], "Lactate": ["NaN", "NaN", 2.5], "Age": 40, "Gender": 0, "Unit1": 0, "Unit2": 1}
-    given |= {"HospAdmTime": -1.5, "ICULOS": [3, 4, 5], "SepsisLabel": list(labels), **columns}
-    cells = [given.get(name, "NaN") for name in COLUMNS.split("|")]
-    rows = ["|".join(str(cell[row] if isinstance(cell, list) else cell) for cell in cells) for row in range(3)]
-    return "\n".join([COLUMNS, *rows, ""])
+def codes(events):
+    return [row[2] for row in events]
 
 
-def save(folder, **files):
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (folder / f"{name}.psv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return folder
+def test_a_join_brings_the_patient_and_the_time_and_unmatched_rows_are_counted(tmp_path):
+    join = {"table": "stays", "by": {"contact": "stay"}, "take": ["id", "left"]}
+    table = {"visit": "contact", "join": join, "events": [{"code": "DX//{icd}", "time": "left"}]}
+    files = {"stays.csv": STAYS + STAYS.splitlines()[1], "dx.csv": "contact,icd\n10.0,I50\n20,N17\n30,J18\n"}
+    events, report = extracted(tmp_path, {"dx": table, "stays": {}}, files)
+    assert events == [(1, "2021-01-03 08:00", "DX//I50", None, None, 10)]
+    assert {"dropped_no_subject": 1, "dropped_no_time": 1}.items() <= report["tables"]["dx"].items()
+    report = extracted(tmp_path, {"dx": table | {"join": join | {"required": True}}, "stays": {}}, files)[1]
+    assert report["tables"]["dx"]["dropped_not_in_stays"] == 1
 
 
-def events_of(tmp_path, *inputs):
-    extract("physionet-2019", inputs, tmp_path / "out", overwrite=True)
-    events = pl.concat(batch.events for batch in open_dataset(tmp_path / "out").batches())
-    return events.sort("subject_id", "time", "code")
+def test_a_join_never_doubles_events(tmp_path):
+    files = {"names.csv": "item,name\n5,b\n5,c\n5,c\n5,a\n", "t.csv": "id,item\n1,5\n"}
+
+    def named(**pick):
+        table = {
+            "join": {"table": "names", "by": "item", "take": "name"} | pick,
+            "events": [{"code": "{name}", "time": "static"}],
+        }
+        return codes(extracted(tmp_path, {"t": table, "names": {}}, files)[0])
+
+    with pytest.raises(WardcastError, match="differing rows for item 5"):
+        named()
+    assert (named(pick="min"), named(pick="commonest")) == (["a"], ["c"])
 
 
-def hour(number):
-    return ORIGIN + timedelta(hours=number)
+def test_columns_of_values_codes_and_times_melt_into_events(tmp_path):
+    text = f"id,at,hr,sbp,dx1,dx2,end\n1,{AT},80,,A,B,2021-01-02 12:00\n2,{AT},,NA,,,\n"
+    events = [
+        {"code": "V//{name}", "each": {"hr": "pulse", "sbp": "sbp"}, "time": "at", "value": "cell"},
+        {"code": "DX//{cell}", "each": ["dx1", "dx2"], "time": "at"},
+        {"code": "{name}", "each": {"end": "END"}, "time": "cell"},
+    ]
+    found, report = extracted(tmp_path, {"t": {"events": events}}, {"t.csv": text})
+    assert [row[1:4] for row in found] == [
+        (AT, "DX//A", None),
+        (AT, "DX//B", None),
+        (AT, "V//pulse", 80),
+        ("2021-01-02 12:00", "END", None),
+    ]
+    assert report["tables"]["t"]["dropped_empty"] == 1
 
 
-EXPECTED = [
-    (7, None, "FIRST_ICU_HOUR", 3, None),
-    (7, None, "GENDER//F", None, None),
-    (7, None, "HOSPITAL_ADMISSION_HOURS", -1.5, None),
-    (7, None, "ICU_UNIT//SICU", None, None),
-    (7, datetime(1960, 1, 1), "MEDS_BIRTH", None, None),
-    (7, hour(3), "VITALS//HR//bpm", 90, 7),
-    (7, hour(5), "LAB//Lactate//mmol/L", 2.5, 7),
-    (7, hour(5), "VITALS//HR//bpm", 110, 7),
-    (7, hour(11), "SEPSIS_ONSET", None, 7),
-]
-LINES = stay().splitlines()
-FORMS = {
-    "as published": stay(),
-    "byte-order mark and CRLF": "\ufeff" + stay().replace("\n", "\r\n"),
-    "lower case": stay().lower(),
-    "blank lines": "\n" + stay().replace("\n", "\n \n") + "|" * 40,
-    "no last newline": stay().strip(),
-    "empty cells": stay().replace("NaN", ""),
-    "trailing separator": stay().replace("\n", "|\n"),
-    "padded": stay().replace("|", " | "),
-    "quoted commas": "\n".join('"' + line.replace("|", '","') + '"' for line in LINES),
-    "columns reversed": "\n".join("|".join(reversed(line.split("|"))) for line in LINES),
-    "rows reversed": "\n".join([LINES[0], *reversed(LINES[1:])]),
-}
+def test_derived_columns_recode_fill_pad_and_convert(tmp_path):
+    columns = {
+        "sex": {"sql": "lower(sex)", "map": {"k": "F", "m": "M", "?": None}},
+        "from_text": {"sql": "note", "pattern": r"\((\w+)\)"},
+        "icd": "coalesce(icd, from_text) || 'x'",
+        "ward": {"sql": "ward", "tidy": "integer"},
+        "kg": "grams / 1000",
+    }
+    events = [{"code": "{sex}//{icd}//{ward}", "time": "static", "value": "kg"}]
+    table = {"numbers": "grams", "columns": columns, "where": "grams > 0", "missing": "-1", "events": events}
+    text = "id,sex,icd,note,ward,grams\n1,K,A1,,007,3500\n2,?,,flu (J10),8.0,900\n3,M,A1,,1,-1\n"
+    found, report = extracted(tmp_path, {"t": table}, {"t.csv": text})
+    assert [row[2:4] for row in found] == [("F//A1x//7", 3.5), ("UNK//J10x//8", 0.9)]
+    assert report["tables"]["t"]["dropped_filtered"] == 1
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_a_stay_gives_these_events_however_it_was_saved(tmp_path, form):
-    events = events_of(tmp_path, save(tmp_path / "in", p000007=FORMS[form], p000008=stay()))
-    assert events.filter(subject_id=7).rows() == EXPECTED
+def test_text_ids_are_hashed_alike_in_every_table_and_can_be_reversed(tmp_path):
+    table = {"events": [{"code": "X", "time": "static"}]}
+    events, _ = extracted(tmp_path, {"a": table, "b": table}, {"a.csv": "id\n7\n007\nP-1\n", "b.csv": "id\nP-1\n"})
+    hashed = {text: int(hashlib.sha256(text.encode()).hexdigest()[:16], 16) % 2**63 for text in ("007", "P-1")}
+    assert sorted(row[0] for row in events) == sorted([7, hashed["007"], hashed["P-1"], hashed["P-1"]])
+    assert {
+        text: number for number, text in pl.read_parquet(tmp_path / "out/metadata/subject_ids.parquet").rows()
+    } == hashed
+    with pytest.raises(WardcastError, match="same number"):
+        extracted(tmp_path, {"a": table, "b": table}, {"b.csv": f"id\n{hashed['P-1']}\n"})
+
+
+def test_rows_without_a_visit_join_the_one_that_holds_their_time(tmp_path):
+    text = f"id,at\n1,2021-01-01 07:59\n1,{AT}\n1,2021-01-03 08:01\n2,2021-09-01 08:00\n3,{AT}\n"
+    spec = {"visits": {"table": "stays", "start": "came", "end": "left"}, "subjects": "stays"}
+    both = {"stays": {"visit": "stay"}, "t": {"events": [{"code": "X", "time": "at"}]}}
+    events, report = extracted(tmp_path, both, {"stays.csv": STAYS, "t.csv": text}, **spec)
+    assert [row[-1] for row in events] == [None, 10, None, 20]
+    assert report["tables"]["t"]["dropped_unknown_subject"] == 1
+
+
+def test_splits_are_supplied_or_seeded_and_keep_a_person_together(tmp_path):
+    table = {"t": {"events": [{"code": "X", "time": "static"}]}}
+    files = {
+        "t.csv": "id,person,part\n" + "".join(f"{n},p{n // 4},{'Train' if n % 2 else 'test'}\n" for n in range(400))
+    }
+
+    def splits(**subjects):
+        extracted(tmp_path, table, files, subjects={"table": "t"} | subjects)
+        return open_dataset(tmp_path / "out").splits
+
+    def per_person(listed):
+        return listed.group_by(pl.col("subject_id") // 4).agg(pl.n_unique("split"))["split"].max()
+
+    assert splits(split="part")["split"].to_list() == ["test", "train"] * 200
+    assert per_person(splits()) > 1 == per_person(splits(group="person"))
+    wardcast.extract(tmp_path / "spec.yaml", tmp_path / "raw", tmp_path / "stays", by_stay=True)
+    assert per_person(open_dataset(tmp_path / "stays").splits) > 1
+    with pytest.raises(WardcastError, match="would leak"):
+        splits(split="part", group="person")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chunks_runs_shards_and_row_order_change_nothing(tmp_path, monkeypatch, seed):
+    draw = random.Random(seed)
+    rows = [
+        f"{draw.choice([draw.randrange(60), f'P{draw.randrange(9)}', ''])},{draw.choice([AT, '2021-01-05', ''])},"
+        f"{draw.choice(['a', 'b', ''])},{draw.choice(['1', '2.5', '<3', 'high', ''])}\n"
+        for _ in range(2000)
+    ]
+    events = [{"code": "{test}", "time": "at", "value": "result"}, {"code": "SEEN", "time": "at", "distinct": True}]
+    expected, report = extracted(tmp_path, {"t": {"events": events}}, {"t.csv": "id,at,test,result\n" + "".join(rows)})
+    timed = [cells for row in rows if all((cells := row.split(","))[:2])]
+    assert len(expected) == sum(bool(cells[2]) for cells in timed) + len({tuple(cells[:2]) for cells in timed})
+
+    monkeypatch.setattr(tables, "CHUNK_ROWS", 100)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1024)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 512)
+    monkeypatch.setattr(spill, "RUN_BYTES", 10_000)
+    monkeypatch.setattr(spill, "SHARD_BYTES", 5000)
+    draw.shuffle(rows)
+    assert extracted(tmp_path, {"t": {"events": events}}, {"t.csv": "id,at,test,result\n" + "".join(rows)}) == (
+        expected,
+        report,
+    )
+    assert len(list(tmp_path.glob("out/data/train/*"))) > 5
 
 
 @pytest.mark.parametrize(
-    ("labels", "expected"),
-    [((0, 0, 0), []), ((0, 1, 1), [(hour(10), "SEPSIS_ONSET")]), ((1, 1, 1), [(hour(3), "SEPSIS_ON_ARRIVAL")])],
-)
-def test_the_label_decides_one_event_and_nothing_else(tmp_path, labels, expected):
-    events = events_of(tmp_path, save(tmp_path / "in", p6=stay((0, 0, 0)), p7=stay(labels))).filter(subject_id=7)
-    sepsis = pl.col("code").str.starts_with("SEPSIS")
-    assert events.filter(sepsis).select("time", "code").rows() == expected
-    assert events.filter(~sepsis).rows() == EXPECTED[:-1]
-
-
-@pytest.mark.parametrize("kind", ["zip", "gztar", "tar"])
-def test_archives_and_folders_are_pooled(tmp_path, kind):
-    save(tmp_path / "a/nested", p000007=stay(), **{"._p000007": b"\0\5\xff"})
-    archive = tmp_path / shutil.make_archive(tmp_path / "downloads/a", kind, tmp_path / "a")
-    for first in (archive, archive.parent, tmp_path / "a"):
-        events = events_of(tmp_path, first, save(tmp_path / "b", p100001=stay()))
-        assert events.filter(subject_id=7).rows() == EXPECTED and len(events) == 2 * len(EXPECTED)
-    with pytest.raises(WardcastError, match="Record 7 is given twice"):
-        events_of(tmp_path, archive, tmp_path / "a")
-
-
-@pytest.mark.parametrize(("kind", "lost"), [("zip", 30), ("gztar", 4), ("gztar", 200)])
-def test_truncated_archive_is_refused(tmp_path, kind, lost):
-    archive = tmp_path / shutil.make_archive(tmp_path / "a", kind, save(tmp_path / "in", p1=stay(), p2=stay()))
-    archive.write_bytes(archive.read_bytes()[:-lost])
-    with pytest.raises(WardcastError, match="cut short"):
-        events_of(tmp_path, archive)
-
-
-def test_tar_cut_between_two_records_is_refused(tmp_path):
-    whole = tmp_path / shutil.make_archive(tmp_path / "a", "tar", save(tmp_path / "in", p1=stay(), p2=stay()))
-    with tarfile.open(whole) as archive:
-        (tmp_path / "cut.tgz").write_bytes(gzip.compress(whole.read_bytes()[: archive.getmembers()[-1].offset]))
-    with pytest.raises(WardcastError, match="cut short"):
-        events_of(tmp_path, tmp_path / "cut.tgz")
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
+    ("table", "message"),
     [
-        ("\n" + stay(HR=[90, "9O", 1]), 'line 4: HR is "9O"'),
-        (stay(Lactate="2,5"), 'line 2: Lactate is "2,5"'),
-        (stay(HR="inf"), 'line 2: HR is "inf"'),
-        (stay()[:-30], "line 4: it has 3. fields"),
-        (stay()[:-2], "line 4: SepsisLabel is empty"),
-        (stay((0, 1, 0)), "line 4: SepsisLabel is 0, though"),
-        (stay(ICULOS=[3, 3, 4]), "line 3: ICULOS is 3, as on another line"),
-        (stay(ICULOS=[3, "NaN", 4]), "line 3: ICULOS is empty"),
-        (stay(Gender=2), "line 2: Gender is 2, not 0 or 1"),
-        (stay(Unit1=["NaN", 1, 1]), "line 3: Unit1 is 1, unlike"),
-        (stay().replace("HR|", "Pulse|"), "line 1: the header lacks HR"),
-        (stay().replace("HR|", "HR|hr|"), "line 1: the header repeats HR"),
-        ("Export\n" + stay(), "line 1: this is not the header"),
-        (stay().encode("utf-16"), "not UTF-8"),
-        (COLUMNS, "has no rows"),
-        ("", "has no rows"),
+        ({"evnts": []}, 'tables.t.evnts: unknown key. Did you mean "events"'),
+        ({"events": [{"code": "X"}]}, "tables.t.events.0.time: Field required"),
+        ({"events": [{"code": {"id": None}, "time": "static"}]}, "put it in quotes"),
+        ({"where": "id = = 1"}, "not an SQL expression"),
+        (
+            {"where": "id > 1", "events": [{"code": "X", "time": "static"}]},
+            "Columns are text unless listed under `numbers`",
+        ),
+        ({"columns": {"top": "MAX(id)"}}, "looks across rows"),
+        ({"columns": {"part": {"sql": "id", "pattern": "("}}}, "not a regular expression"),
+        ({"join": {"table": "t", "by": "id"}}, "joined in a circle"),
+        ({"join": {"table": "u", "by": "id"}}, '"u" is not listed'),
+        ({"time_zone": "Mars/Olympus"}, "not a time zone"),
     ],
 )
-def test_doubtful_record_is_refused_by_file_and_line_and_nothing_is_written(tmp_path, text, message):
-    with pytest.raises(WardcastError, match=rf"p2\.psv.*{message}"):
-        events_of(tmp_path, save(tmp_path / "in", p1=stay(), p2=text))
-    assert [path.name for path in tmp_path.iterdir()] == ["in"]
-
-
-def test_wrong_source_or_input_is_named(tmp_path):
-    with pytest.raises(WardcastError, match='Did you mean "physionet-2019"'):
-        extract("physionet2019", [tmp_path], tmp_path / "out")
-    with pytest.raises(WardcastError, match="absent does not exist"):
-        events_of(tmp_path, tmp_path / "absent")
-    with pytest.raises(WardcastError, match=r"empty holds no \.psv files"):
-        events_of(tmp_path, save(tmp_path / "in", p1=stay()), save(tmp_path / "empty"))
-    with pytest.raises(WardcastError, match="not named after a record number"):
-        events_of(tmp_path, save(tmp_path / "in", **{"p1 (copy)": stay()}))
-    with pytest.raises(WardcastError, match="would delete the input"):
-        events_of(tmp_path, save(tmp_path / "out/raw", p1=stay()))
-
-
-def test_report_accounts_for_every_row_and_is_saved(tmp_path):
-    folder = save(tmp_path / "in", p1=stay() + "\n", p2=stay().replace("\n", "|Remarks\n"))
-    report = extract("physionet-2019", [folder], tmp_path / "out", split="hospital_b")
-    expected = {"files": 2, "blank_lines": 1, "rows_read": 6, "rows_without_measurements": 2, "measurements": 6}
-    assert expected.items() <= report.items()
-    assert report["ignored_columns"] == ["Remarks"]
-    assert report["splits"] == {"hospital_b": 2} and report["events"] == 18
-    assert report.items() <= json.loads((tmp_path / "out/metadata/wardcast.json").read_text()).items()
-
-
-def test_training_set_a_has_its_published_counts(tmp_path, shared_data):
-    report = extract("physionet-2019", [shared_data / "physionet-2019"], tmp_path / "out")
-    codes = report["events_by_code"]
-    assert (report["subjects"], report["rows_read"]) == (20_336, 790_215)
-    assert codes["SEPSIS_ONSET"] + codes["SEPSIS_ON_ARRIVAL"] == 1_790
-    events = pl.scan_parquet(tmp_path / "out/data/*/*.parquet")
-    assert len(events.filter(pl.col("numeric_value") != 1, code="FIRST_ICU_HOUR").collect()) == 7_497
+def test_a_mistake_in_the_spec_is_named(tmp_path, table, message):
+    with pytest.raises(WardcastError, match=message):
+        extracted(tmp_path, {"t": table}, {"t.csv": "id\n1\n"})

@@ -56,7 +56,7 @@ def test_without_a_tuning_split_a_tenth_of_the_training_subjects_tune(tmp_path):
 def test_a_digest_knows_a_patient_again_but_not_a_stranger_with_the_same_id(tmp_path):
     records = [[(0, "NOTE")], [(0, "NOTE"), (9, "NOTE")], [(5, "NOTE")]]
     first, longer, stranger = (
-        store_of(chart(*entries), tmp_path / str(number)).subject_digests(np.array([0]))[0]
+        store_of(chart(*entries), tmp_path / str(number)).subject_digests(np.array([0]))[0, 1]
         for number, entries in enumerate(records)
     )
     assert first == longer != stranger

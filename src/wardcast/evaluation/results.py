@@ -87,6 +87,7 @@ class Provenance(Aggregate):
     split: str
     subjects: int
     subjects_fitted_on: int  # of those, how many trained or tuned the run
+    ids_shared: int  # how many have the id of one who did, whether or not they are that patient
     landmarks: int
     draws: int
     gbm_fitted_on: str | None
@@ -99,6 +100,20 @@ class Results(Aggregate):
     differences: list[Difference]
     means: list[Mean]
     concepts: list[ConceptReadout]
+
+    def cautions(self) -> list[str]:
+        """What a reader must know before quoting a figure."""
+        about, found = self.provenance, []
+        if about.split in ("train", "tuning"):
+            found.append(f"Not a held-out result: the {about.split} split serves to fit or choose the scorers.")
+        elif about.ids_shared:
+            found.append(
+                f"{about.ids_shared:,} of these subjects have the id of one who trained or tuned the run, though their "
+                "records begin differently. If they are the same people, the figures are too good."
+            )
+        if about.gbm_fitted_on and not about.is_training_data:
+            found.append(f"The GBM was fitted on {about.gbm_fitted_on}.")
+        return found
 
     def table(self) -> pl.DataFrame:
         """The cells as a frame."""

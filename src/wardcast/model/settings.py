@@ -6,7 +6,7 @@ from typing import Any
 
 def bounded(default: Any, **bounds: float) -> Any:
     """A setting with limits (`ge`, `gt`, `le`, `lt`, `multiple_of`), checked when the user's settings are read."""
-    return field(default=default, metadata=bounds)
+    return field(default=default, metadata=bounds | ({"allow_inf_nan": False} if isinstance(default, float) else {}))
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,8 @@ def write_store(
         log.warning("%d rows were dropped: they have no time, and may tell of what came later.", undated)
     if worded := counts["repaired_value_not_a_number"]:
         log.warning("%d results, such as 120/80 or words, are not one number; their events have no value.", worded)
+    if codebook is None and book.mapping.caveat:
+        log.warning(book.mapping.caveat)
     if not (encoder.meanings.signal >= 0).any():
         log.warning("No code in %s is a known vital sign or lab result, so no concept can be labelled.", data.name)
     if counts["values_in_unknown_units"]:

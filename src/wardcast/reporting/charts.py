@@ -134,4 +134,4 @@ def patient(trace: pl.DataFrame) -> str:
     )
     onset = base.mark_rule(color="#b42318", strokeDash=[4, 3]).encode(x="max(onset_hours):Q")
     panels = (lines + onset).properties(width=185, height=130).facet(alt.Facet("event:N", title=None), columns=4)
-    return _svg(panels.resolve_scale(y="independent"))
+    return _svg(panels.resolve_scale(y="independent").resolve_axis(x="independent"))

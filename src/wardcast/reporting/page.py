@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wardcast.cohorts.landmarks import Protocol
 from wardcast.evaluation.results import ROWS, Results, saved_results
+from wardcast.records.layout import reading
 from wardcast.reporting import charts
 from wardcast.runs import Run
 
@@ -66,7 +67,8 @@ def _evaluation(folder: Path, results: Results, named: bool) -> dict[str, Any]:
             "calibration": charts.calibration(scored) if scored else None,
         })  # fmt: skip
     readouts = [readout for readout in results.concepts if readout.auroc is not None]
-    trace = _trace(folder / ROWS, horizon) if horizon is not None and (folder / ROWS).is_file() else None
+    with reading(folder / ROWS):
+        trace = _trace(folder / ROWS, horizon) if horizon is not None and (folder / ROWS).is_file() else None
     return {
         "name": folder.name if named else None,
         "results": results,

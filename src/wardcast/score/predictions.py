@@ -1,5 +1,6 @@
 """What `predict` can give, as long frames with one row per prediction."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,8 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from wardcast.cohorts.landmarks import Rows
+from wardcast.clinical.visits import VISIT_GAP
+from wardcast.cohorts.landmarks import Rows, landmarks, rows_at
 from wardcast.errors import WardcastError
 from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.network import Encoded, Network
@@ -15,7 +17,28 @@ from wardcast.runs import Run
 from wardcast.score.batch import Reading, read_model
 from wardcast.store import Store
 
+log = logging.getLogger(__name__)
 NEXT_EVENTS = 10
+STAMP = "wardcast.predictions"
+
+
+def choose_rows(store: Store, split: str | None, wanted: pl.DataFrame | None) -> Rows:
+    """The split's landmarks, or those of the `wanted` label rows that can be answered."""
+    subjects = store.subjects_in(split)
+    if wanted is None:
+        return landmarks(store, subjects)
+    known = wanted.unique().filter(pl.col("subject_id").is_in(pl.Series(store.subjects.subject_id[subjects]).implode()))
+    rows, where = rows_at(store, known), f'the split "{split}"' if split else "the data"
+    causes = {
+        f"are of subjects who are not in {where}": wanted.n_unique() - len(known),
+        "come before the subject's first event": len(known) - len(rows.step),
+    }
+    account = "; ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+    if not len(rows.step):
+        raise WardcastError(f"No label row can be answered: {account or 'there are none'}. Check the file of --at.")
+    if account:
+        log.warning("Of the rows asked for, %s. They have no forecast.", account)
+    return rows
 
 
 def risk_reading(network: Network, horizons_hours: Sequence[float]) -> Reading:
@@ -37,11 +60,14 @@ def predict(run: Run, store: Store, rows: Rows, what: str, horizons_hours: Seque
     network, names, keys = run.network, run.network.names, rows.keys(store)
     if what in ("risks", "survival"):
         if not names.alerts:
-            raise WardcastError(f"{run.folder} has no alert events, as its data had no onsets. Try --what next-events.")
+            raise WardcastError(f"{run.folder} has no alert events. Try --what next-events.")
         horizons = EDGE_HOURS if what == "survival" else sorted(set(horizons_hours))
         risks = read_model(run, store, rows, risk_reading(network, horizons))
         events = np.array([list(store.codebook["outcomes"]).index(name) for name in names.alerts])
-        row, event = np.nonzero(store.at_risk(rows.step, events, rows.time))
+        at_risk = store.at_risk(rows.step, events, rows.time)
+        if not store.codebook["visits"]["discharges"]:  # the visit has lapsed since its last event
+            at_risk &= (rows.time - store.steps.time[rows.step] <= VISIT_GAP)[:, None]
+        row, event = np.nonzero(at_risk)
         return keys[row.repeat(len(horizons))].with_columns(
             event=pl.Series(names.alerts).gather(event.repeat(len(horizons))),
             horizon_hours=np.tile(np.array(horizons, float), len(row)),

@@ -38,7 +38,7 @@ def event_shards(folders: list[Path], visits: pl.DataFrame | None, counts: Count
         rows, filled = fill_visits(rows.drop("distinct"), visits, "time", "visit_id")
         counts["visits_found_by_time"] += filled
         rank = pl.col("code").cast(pl.Enum(rows["code"].unique().sort())).to_physical()
-        yield rows.sort("subject_id", "time", rank, "numeric_value", "visit_id")
+        yield rows.sort("subject_id", "time", rank, "numeric_value", "visit_id", "text_value")
 
 
 def write_sidecar(sidecar: Sidecar, folders: list[Path], visits: pl.DataFrame | None, path: Path) -> int:

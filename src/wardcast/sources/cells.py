@@ -46,7 +46,7 @@ def fill_template(template: str, rows: pl.DataFrame, absent: str | None = None) 
         return pl.repeat(template, len(rows), eager=True).alias(template)
     cells = (as_text(rows[name]) for name in pieces[1::2])
     parts: list[pl.Expr] = [pl.lit(piece) for piece in pieces]
-    parts[1::2] = [pl.lit(cell.fill_null(absent) if absent else cell) for cell in cells]
+    parts[1::2] = [pl.lit(cell.fill_null(absent) if absent is not None else cell) for cell in cells]
     used = [part for piece, part in zip(pieces, parts, strict=True) if piece]
     return pl.select(pl.concat_str(used) if len(used) > 1 else used[0]).to_series().alias(", ".join(pieces[1::2]))
 

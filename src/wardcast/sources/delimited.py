@@ -86,13 +86,15 @@ def read_delimited(file: File, table: Table, columns: Sequence[str], counts: Cou
             refused.append(row)
             return "error"
 
-        used = {str(place): pa.string() for place in places.values()}
+        used = {str(place): pa.string() for place in (*places.values(), len(header) - 1)}
         options = (
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=BLOCK_BYTES, skip_rows=line, encoding=table.encoding,
                 column_names=[str(place) for place in range(len(header))],
             ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_misfit),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_misfit
+            ),
             pyarrow.csv.ConvertOptions(column_types=used, include_columns=list(used)),
         )  # fmt: skip
         try:
@@ -101,9 +103,14 @@ def read_delimited(file: File, table: Table, columns: Sequence[str], counts: Cou
             else:
                 stream.seek(0)
                 batches = pyarrow.csv.open_csv(stream, *options)
-            for batch in batches:
+            last_cell = ""
+            for batch in filter(len, batches):
                 yield line + 1, {column: batch[str(place)] for column, place in places.items()}
-                line += len(batch)
+                line, last_cell = line + len(batch), batch[str(len(header) - 1)][-1].as_py()
+            if re.search(r"[\r\n]", last_cell):  # the parser lets an open quote run to the end of the file
+                stream.seek(max(0, stream.tell() - 16))
+                if not stream.read().rstrip(b"\r\n\0 ").endswith(b'"'):
+                    raise WardcastError(f"{file.name}, row {line}: a quote is never closed. Close or remove it.")
         except UnicodeError as error:
             raise _not_encoded(file, table.encoding) from error
         except pa.ArrowInvalid as error:

@@ -11,6 +11,7 @@ from wardcast.errors import WardcastError
 from wardcast.records.drugs import drug_name
 from wardcast.records.ids import canonical_ids
 from wardcast.sources.cells import FILE, ROW, as_text, refusal, trimmed, without_fillers
+from wardcast.sources.headers import FILE_NAME
 from wardcast.sources.numbers import NumberReader
 from wardcast.sources.spec import ColumnRule, Join, Table
 
@@ -64,7 +65,7 @@ class Deriver:
         self.counts["rows_read"] += len(rows)
         rows = trimmed(rows, self.table.missing)
         rows = self._keep(
-            rows, rows.select(pl.any_horizontal(pl.exclude(FILE, ROW).is_not_null())).to_series(), "blank"
+            rows, rows.select(pl.any_horizontal(pl.exclude(FILE, ROW, FILE_NAME).is_not_null())).to_series(), "blank"
         )
         for join, lookup in zip(self.table.join, self.lookups, strict=True):
             keys = _keys(rows, list(join.by))

@@ -62,7 +62,8 @@ class NumberReader:
                 cause = "could have a decimal mark or a thousands separator"
                 remedy = 'Set `decimal: "."` or `decimal: ","` for this table in the spec.'
                 error = refusal(rows, text, text.is_in(distinct.filter(either).implode()), cause, remedy)
-                if mark == "," and not marks:
+                # A lone separator of thousands may be a decimal mark typed by hand, unless 1,234.5 shows the habit.
+                if mark != usual and not spelled.str.contains(r",\d{3}\.|\.\d{3},").any():
                     raise error
                 self.assumed.setdefault((text.name, usual), error)
         for mark in marks:

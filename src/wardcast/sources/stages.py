@@ -54,10 +54,11 @@ class Stages:
             counts = self._stage(name, "rows", self._keep_rows)["counts"]
             kept = 2 * counts.get("rows_read", 0) - sum(counts.values())
             return {"counts": counts | {"rows_looked_up": kept}, "clocks": {}}
-        account = self._stage(name, "spill", self._spill)
+        if not (self.folder(name, "spill") / ACCOUNT).is_file():
+            return self._stage(name, "spill", self._spill)
         for ids, kind in zip(self.ids, Ids._fields, strict=True):
             ids.numbers(pl.read_parquet(self.folder(name, "spill") / kind, glob=False)["source_id"], name)
-        return account
+        return self._stage(name, "spill", self._spill)
 
     def whole(self, name: str, columns: list[str]) -> pl.DataFrame:
         """Columns of a table that is looked up. An absent one has no rows."""
@@ -146,8 +147,8 @@ class Stages:
         if name in self.looked_up:
             counts.update(self._stage(name, "rows", self._keep_rows)["counts"])
         chunks = self._kept_rows(name) if name in self.looked_up else self._derived(name, counts, self.most_rows)
-        known, ids = None if self.subjects is None else self.subjects["subject_id"], Ids(IdMap(), IdMap())
-        maker = EventMaker(name, table, ids, known, counts)
+        known = None if self.subjects is None else self.subjects["subject_id"]
+        maker = EventMaker(name, table, self.ids, known, counts)
         writers = {path: RunWriter(folder / path) for path in {EVENTS, *(sidecar.path for sidecar in table.sidecars)}}
         writers[EVENTS].add(EVENT_COLUMNS.to_frame())
         for chunk in chunks:
@@ -156,7 +157,7 @@ class Stages:
         maker.times.finish(self.found[name] or name)
         for writer in writers.values():
             writer.flush()
-        for kind, seen in ids._asdict().items():
+        for kind, seen in self.ids._asdict().items():
             seen.table().write_parquet(folder / kind)
         maker.described.write_parquet(folder / "described")
         clocks = {

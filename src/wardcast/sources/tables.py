@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import Protocol
 
@@ -48,7 +48,7 @@ class FileTables:
         files = matching(self.files, table.file)
         return None if not files else files[0].name if len(files) == 1 else f"{len(files):,} files"
 
-    def read(self, table: Table, columns: Sequence[str], counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    def read(self, table: Table, columns: Sequence[str], counts: Counter[str]) -> Generator[pl.DataFrame, None, None]:
         chunk: list[pa.RecordBatch] = []
         rows = size = 0
         for files in _alike(matching(self.files, table.file)):

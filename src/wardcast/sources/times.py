@@ -21,7 +21,8 @@ SPELLING = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?:(?<ymd>(?:18|19|2\d)\d{6})"
     r"|(?<a>\d{1,4}|[a-z]{3,9})(?:[-/. ]+(?<b>\d{1,2})(?:[-/.]|,? +)|[-/. ]*(?<name>[a-z]{3,9})[-/., ]*)(?<c>\d{1,4}))"
-    r"(?:(?:t|:|,? +)(?<hour>\d{1,2})[:.]?(?<minute>\d{1,2})(?:[:.]?(?<second>\d{1,2})(?:[.,](?<fraction>\d+))?)?"
+    r"(?:(?:t|:|,? *)(?<hour>\d{1,2})(?<minute>[:.]\d\d?|\d\d)"
+    r"(?:(?<second>[:.]\d\d?|\d\d)(?:[.,](?<fraction>\d+))?)?"
     r" *(?<noon>[ap])?(?:\.?m\.?)? *(?<zone>z|utc|[+-]\d\d(?::?\d\d)?)?)?$"
 )
 FEWEST_MIDNIGHTS = 3  # so many times that are all midnight are dates
@@ -97,9 +98,10 @@ class TimeReader:
         if rule.date_only is False:
             is_date = pl.lit(False)
         elif rule.date_only is None and day_ends and not rule.plus:
-            clocked = found.filter(~is_date)["local"].drop_nulls()
-            midnights = int((clocked == clocked.dt.truncate("1d")).sum())
-            self.midnights[text.name].update({True: midnights, False: len(clocked) - midnights})
+            clocked = found.select(pl.when(~is_date).then(local == local.dt.truncate("1d"))).to_series()
+            seen = self.midnights[text.name]
+            seen[False] += int((~clocked).sum())
+            seen[True] += 0 if seen[False] else int(text.is_in(distinct.filter(clocked).implode()).sum())
         # An offset counts from the start of a day.
         day = local.dt.truncate("1d") + (END_OF_DAY if day_ends and (not rule.plus or rule.date_only) else timedelta())
         found = found.with_columns(pl.when(is_date).then(day).otherwise(local).alias("local"))
@@ -152,7 +154,9 @@ class TimeReader:
         day = pl.coalesce(ymd.str.tail(2), pl.when(year_first).then(c).when(day_first).then(a).otherwise(b))
         date = pl.format("{}-{}-{}", year, number(month), day).str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
 
-        hour, minute, second = (pl.col(name).cast(pl.Int64).fill_null(0) for name in ("hour", "minute", "second"))
+        hour, minute, second = (
+            pl.col(name).str.strip_chars(":.").cast(pl.Int64).fill_null(0) for name in ("hour", "minute", "second")
+        )
         noon = pl.col("noon")
         valid = (minute < 60) & (second <= 60) & (hour * 60 + minute <= 24 * 60) & (noon.is_null() | (hour <= 12))
         hour = pl.when(noon.is_null()).then(hour).otherwise(hour % 12 + 12 * (noon == "p"))

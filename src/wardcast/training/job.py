@@ -39,7 +39,7 @@ def train_run(store: Store, settings: Settings, folder: Path, *, resume: bool, o
     else:
         with whole_folder(folder, runs.MARKER, overwrite=overwrite) as draft:
             manifest.save(draft)
-            digests = np.sort(store.subject_digests(np.concatenate([train, tuning])))
+            digests = np.unique(store.subject_digests(np.concatenate([train, tuning])))
             runs.write_tensors(draft / runs.SUBJECTS, {"digests": torch.from_numpy(digests)}, {})
     feed = trainer.feed.feed
     tuning = _sample(tuning, feed.lengths, TUNING_POSITIONS)

@@ -16,7 +16,7 @@ class LossWeights:
     hazard: float = bounded(1.0, ge=0)
     leaving: float = bounded(0.1, ge=0)
     auxiliary_hazard: float = bounded(0.0, ge=0)
-    concept: float = bounded(1.0, ge=0)
+    concept: float = bounded(0.5, ge=0)
     observability: float = bounded(0.1, ge=0)
     reconstruction: float = bounded(1.0, ge=0)
     independence: float = bounded(1.0, ge=0)
@@ -26,9 +26,9 @@ class LossWeights:
 @dataclass(frozen=True)
 class TrainSettings:
     epochs: float | None = bounded(None, gt=0, le=10_000)  # None: chosen from the size of the data
-    lanes: int = bounded(16, ge=1, le=4096)
+    lanes: int = bounded(0, ge=0, le=4096)  # 0: chosen from the size of the model
     chunk_steps: int = bounded(128, ge=1, le=65_536)
-    learning_rate: float = bounded(6e-3, gt=0, le=1)
+    learning_rate: float = bounded(4e-3, gt=0, le=1)
     warmup_share: float = bounded(0.05, ge=0, lt=1)
     weight_decay: float = bounded(0.1, ge=0, le=10)
     hide_signals: float = bounded(0.05, ge=0, lt=1)
@@ -64,7 +64,7 @@ class Settings:
         """With every size and the length of training filled in, for a training split of so many positions."""
         preset = self.preset or ("tiny" if positions < 300_000 else "small")
         sizes = {name: size for name, size in PRESETS[preset].items() if getattr(self.model, name) is None}
-        epochs = self.train.epochs or min(8, max(2, round(2.4e6 / positions)))
-        return replace(
-            self, preset=preset, model=replace(self.model, **sizes), train=replace(self.train, epochs=epochs)
-        )
+        epochs = self.train.epochs or min(8, max(2, round(3.2e6 / positions, 1)))
+        # Larger batches run faster per position, but leave small data too few steps.
+        train = replace(self.train, epochs=epochs, lanes=self.train.lanes or (16 if preset == "tiny" else 32))
+        return replace(self, preset=preset, model=replace(self.model, **sizes), train=train)
