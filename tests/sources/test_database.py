@@ -220,6 +220,12 @@ def test_a_password_in_the_url_is_refused_and_not_repeated(postgres, tmp_path, u
         assert "hunter2" not in "".join(traceback.format_exception(raised.value))
 
 
+def test_a_url_in_the_sources_place_is_not_repeated(postgres, tmp_path):
+    with pytest.raises(WardcastError, match="The source is a URL") as raised:
+        wardcast.extract(f"postgresql://analyst:hunter2@127.0.0.1:{postgres.port}/db", "gemini", tmp_path / "out")
+    assert "hunter2" not in str(raised.value)
+
+
 def test_other_unusable_urls_say_why(pulses, tmp_path, monkeypatch):
     spec = spec_of(tmp_path, pulses={})
     for inputs, message in [

@@ -302,6 +302,8 @@ def load_spec(source: str | Path) -> Spec:
     if source in source_names():
         path = Path(str(files(__package__) / "specs" / f"{source}.yaml"))
     elif not path.is_file():
+        if "://" in str(source):  # not repeated, as it may hold a password
+            raise WardcastError("The source is a URL. Give a built-in source or a spec file first, then the URL.")
         hint = suggest(str(source), source_names())
         raise WardcastError(f'"{source}" is neither a built-in source nor a spec file. {hint}')
     try:
