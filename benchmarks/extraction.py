@@ -24,7 +24,10 @@ TABLES = {
 }
 IDS = ("subject_id", "hadm_id", "stay_id", "pharmacy_id")
 # The peer will not start without these. It only takes descriptions from them.
-CONCEPT_MAPS = "d_labitems_to_loinc meas_chartevents_main proc_datetimeevents proc_itemid inputevents_to_rxnorm outputevents_to_loinc"
+CONCEPT_MAPS = (
+    "d_labitems_to_loinc meas_chartevents_main proc_datetimeevents proc_itemid "
+    "inputevents_to_rxnorm outputevents_to_loinc"
+)
 MAP_HEADER = "itemid (omop_source_code),label,omop_concept_name,omop_vocabulary_id,omop_concept_code\n"
 ONE_CORE = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
@@ -37,11 +40,11 @@ def repeat_patients(demo: Path, raw: Path, copies: int) -> None:
             rows = pl.read_csv(demo / module / f"{name}.csv.gz", infer_schema=False)
             ids = [column for column in IDS if column in rows.columns]
             times = [column for column in rows.columns if column.endswith("time")]
-            rows = rows.with_columns(pl.col(ids).cast(pl.Int64), pl.col(times).str.to_datetime("%F %T"))
+            rows = rows.with_columns(pl.col(ids).cast(pl.Int64), pl.col(times).str.to_datetime("%F %T%.f"))
             with gzip.open(raw / module / f"{name}.csv.gz", "wb", compresslevel=1) as file:
                 for copy in range(copies if ids else 1):
                     moved = rows.with_columns(pl.col(ids) + copy * 10**8, pl.col(times) + pl.duration(days=copy))
-                    file.write(moved.write_csv(include_header=not copy, datetime_format="%F %T").encode())
+                    file.write(moved.write_csv(include_header=not copy, datetime_format="%F %T%.f").encode())
     for name in CONCEPT_MAPS.split():
         (raw / f"{name}.csv").write_text(MAP_HEADER)
     (raw / "done").touch()

@@ -16,6 +16,7 @@ from wardcast.files import require_apart, require_free, require_stamped, scratch
 if TYPE_CHECKING:
     import polars as pl
 
+    from wardcast.checking import Findings
     from wardcast.evaluation.results import Results
     from wardcast.records import Dataset
     from wardcast.runs import Run
@@ -81,6 +82,27 @@ def synth(kind: str, out: Location, *, subjects: int = 2000, seed: int = 0, over
     if kind != "ward":
         raise WardcastError(f'There is no simulator named "{kind}". {suggest(kind, ["ward"])}')
     return simulate_ward(Path(out), subjects=subjects, seed=seed, overwrite=overwrite)
+
+
+def download(source: Location, folder: Location, *, url: str | None = None) -> list[Path]:
+    """Fetch a source's open files from PhysioNet, or from a mirror at `url`, and verify their checksums."""
+    from wardcast.sources import download, spec
+
+    return download.download(spec.load_spec(source), Path(folder), url=url)
+
+
+def check(data: Data) -> "Findings":
+    """Every conformance finding, and a profile of the data. `.ok` is false if any finding is an error."""
+    from wardcast import checking
+
+    return checking.check(data)
+
+
+def embed_notes(data: Location, encoder: Location, *, overwrite: bool = False) -> dict[str, Any]:
+    """Write the `note_embeddings` sidecar with a frozen encoder: a hub name, or a local folder."""
+    from wardcast import notes
+
+    return notes.embed_notes(Path(data), str(encoder), overwrite=overwrite)
 
 
 def prepare(data: Data, out: Location, *, overwrite: bool = False) -> dict[str, int]:
@@ -153,6 +175,8 @@ def predict(
         rows = predictions.choose_rows(store, split, wanted)
         frame = predictions.predict(run, store, rows, what, horizons)
         simulated = store.simulated or run.manifest.data["simulated"]
+    if isinstance(opened, Dataset) and len(opened.source_ids):
+        frame = predictions.with_source_ids(frame, opened.source_ids)
     if simulated:
         log.warning("SIMULATED: these forecasts rest on simulated records, and say nothing about real patients.")
     if out is not None:

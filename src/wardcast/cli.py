@@ -37,7 +37,8 @@ Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 @app.command(sort_key=0)
 def extract(
     source: str, inputs: list[str], /, *, out: Path | None = None, dry_run: bool = False, split: str | None = None,
-    seed: int = 0, by_stay: bool = False, resume: bool = False, overwrite: Overwrite = False, json: Json = False,
+    seed: int = 0, by_stay: bool = False, download: bool = False, mirror: str | None = None, resume: bool = False,
+    overwrite: Overwrite = False, json: Json = False,
 ) -> None:  # fmt: skip
     """Turn a source's tables into MEDS.
 
@@ -57,16 +58,25 @@ def extract(
         Seeds the 80/10/10 split.
     by_stay
         Split and resample hospital stays one by one, though several may be one patient's (eICU).
+    download
+        First fetch the source's open files from PhysioNet into the input folder.
+    mirror
+        With --download: another address that serves those files.
     resume
         Go on with an unfinished extraction from a database.
     """
-    if dry_run:
+    if out is None and not dry_run:
+        raise WardcastError("Give the folder to write with --out, or pass --dry-run.")
+    if mirror and not download:
+        raise WardcastError("--mirror says where --download fetches from. Pass both, or neither.")
+    if download:
+        with showing_progress():
+            api.download(source, inputs[0], url=mirror)
+    if dry_run or out is None:
         with showing_progress():
             events, account = api.preview(source, inputs)
         show_preview(events, account, json)
         return
-    if out is None:
-        raise WardcastError("Give the folder to write with --out, or pass --dry-run.")
     with showing_progress():
         summary = api.extract(
             source, inputs, out, split=split, seed=seed, by_stay=by_stay, overwrite=overwrite, resume=resume
@@ -116,6 +126,31 @@ def synth(
     with showing_progress():
         summary = api.synth(kind, out, subjects=subjects, seed=seed, overwrite=overwrite)
     _print({"data": str(out)} | summary, json)
+
+
+@app.command(sort_key=1.3)
+def check(data: Annotated[Path, Parameter(help="A MEDS folder.")], /, *, json: Json = False) -> int:
+    """List every conformance finding, and profile the data. The exit status is 2 if any is an error."""
+    with showing_progress():
+        findings = api.check(data)
+    print(findings.model_dump_json() if json else findings.text())
+    return 0 if findings.ok else 2
+
+
+@app.command(sort_key=1.6)
+def embed_notes(data: Path, /, *, encoder: str, overwrite: Overwrite = False, json: Json = False) -> None:
+    """Write a vector for each note, as a sidecar.
+
+    Parameters
+    ----------
+    data
+        A MEDS folder that has sidecars/notes.parquet.
+    encoder
+        A Hugging Face model's name, which is downloaded, or a local folder that holds one.
+    """
+    with showing_progress():
+        summary = api.embed_notes(data, encoder, overwrite=overwrite)
+    _print(summary, json)
 
 
 @app.command(sort_key=2)
@@ -237,7 +272,7 @@ def _print(summary: Mapping[str, Any], as_json: bool) -> None:
 def run_command(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 2 for a user's mistake, 1 if the system refused, 130 if interrupted."""
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except (WardcastError, CycloptsError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -251,7 +286,7 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    return 0
+    return status or 0
 
 
 def main() -> None:

@@ -87,7 +87,7 @@ def test_local_times_become_utc_and_are_never_early_when_the_clocks_change(tmp_p
 
 def test_parts_offsets_fallbacks_and_bounds(tmp_path):
     text = "id,day,h,m,later,other\n1,2021-04-03,7,5,90,\n2,,,,0,2021-04-04 08:00\n"
-        "3,2021-04-03,7,5,1e6,\n4,2021-04-03,,,1,"
+    text += "3,2021-04-03,7,5,1e6,\n4,2021-04-03,,,1,"
     rule = {"column": "{day} {h}:{m}", "plus": "later", "otherwise": "other", "latest": "2022-01-01"}
     events, report = extracted(tmp_path, {"t": {"events": [{"code": "X", "time": rule}]}}, {"t.csv": text})
     assert [row[:2] for row in events] == [(1, "2021-04-03 08:35"), (2, "2021-04-04 08:00")]

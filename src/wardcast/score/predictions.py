@@ -41,6 +41,12 @@ def choose_rows(store: Store, split: str | None, wanted: pl.DataFrame | None) ->
     return rows
 
 
+def with_source_ids(frame: pl.DataFrame, hashed: pl.DataFrame) -> pl.DataFrame:
+    """Add the ids as the source wrote them, for data in which some were text."""
+    named = frame.join(hashed, left_on="subject_id", right_on="id", how="left", maintain_order="left")
+    return named.with_columns(pl.col("source_id").fill_null(pl.col("subject_id").cast(pl.String)))
+
+
 def risk_reading(network: Network, horizons_hours: Sequence[float]) -> Reading:
     """`risk` and `risk_if_followed`, each (rows, alerts, horizons)."""
     bins = [EDGE_HOURS.index(hours) for hours in horizons_hours]

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
+from isal import igzip, isal_zlib
+
 from wardcast.errors import WardcastError
 from wardcast.records.layout import files_under
 
@@ -21,7 +23,7 @@ TEXT, EXCEL, PARQUET = (
 )
 TABLES = (*TEXT, *(f"{suffix}.gz" for suffix in TEXT), *EXCEL, *PARQUET)
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
-DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, NotImplementedError)
+DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, isal_zlib.error, NotImplementedError)
 
 
 class File(NamedTuple):
@@ -40,7 +42,7 @@ class File(NamedTuple):
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         with intact(self.name), self.open_raw() as stream:
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if self.name.lower().endswith(".gz") else stream
+            yield cast(IO[bytes], igzip.GzipFile(fileobj=stream)) if self.name.lower().endswith(".gz") else stream
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 import io
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import groupby, islice
 from typing import Protocol
 
@@ -49,6 +51,17 @@ class FileTables:
         return None if not files else files[0].name if len(files) == 1 else f"{len(files):,} files"
 
     def read(self, table: Table, columns: Sequence[str], counts: Counter[str]) -> Generator[pl.DataFrame, None, None]:
+        skipped = Counter[str]()  # the other thread's own
+        with closing(self._chunks(table, columns, skipped)) as chunks, ThreadPoolExecutor(1) as ahead:
+            coming = ahead.submit(next, chunks, None)
+            while (chunk := coming.result()) is not None:
+                coming = ahead.submit(next, chunks, None)  # parsed while the caller works on this one
+                yield chunk
+        counts.update(skipped)
+
+    def _chunks(
+        self, table: Table, columns: Sequence[str], counts: Counter[str]
+    ) -> Generator[pl.DataFrame, None, None]:
         chunk: list[pa.RecordBatch] = []
         rows = size = 0
         for files in _alike(matching(self.files, table.file)):
