@@ -82,6 +82,8 @@ class Mapping(Definition):
     """What one source's codes mean."""
 
     name: str
+    marked_by: str | None = None  # the data is not this source's unless some code matches
+    caveat: str | None = None  # a warning for whoever prepares such data
     measurement: str
     items: dict[str, list[str]] = {}
     items_are_signal_names: bool = False
@@ -105,11 +107,14 @@ def builtin_registry() -> Registry:
 
 @cache
 def builtin_mappings() -> list[Mapping]:
-    """The general mapping first, then each source's, which adds to it."""
-    general = _read("sources/meds.yaml")
+    """The general mapping first, then each source's, which adds to it or to the one that it `extends`."""
     names = [entry.name.removesuffix(".yaml") for entry in files(__package__).joinpath("sources").iterdir()]
-    sources = {name: _read(f"sources/{name}.yaml") for name in sorted(names, key=lambda name: (name != "meds", name))}
-    return [
-        Mapping(name=name, **general | source | {"roles": general["roles"] | source.get("roles", {})})
-        for name, source in sources.items()
-    ]
+    return [Mapping(name=name, **_inherited(name)) for name in sorted(names, key=lambda name: (name != "meds", name))]
+
+
+def _inherited(name: str) -> dict[str, Any]:
+    own = _read(f"sources/{name}.yaml")
+    if name == "meds":
+        return own
+    base = _inherited(own.pop("extends", "meds"))
+    return base | own | {"roles": base["roles"] | own.get("roles", {})}

@@ -83,8 +83,18 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
 
 
 def recognise(codes: Sequence[str], registry: Registry, mappings: Sequence[Mapping]) -> Mapping:
-    """The mapping that finds the most signals among the codes; the first one on a tie."""
-    return max(mappings, key=lambda mapping: len({name for _, name, _ in _measurements(codes, registry, mapping)}))
+    """The mapping that finds the most signals among the codes. On a tie, one whose mark is there, or else the first.
+
+    Any but the first is passed over if its mark is absent: sources share item names, and differ in what codes mean.
+    """
+
+    def fit(mapping: Mapping) -> tuple[int, bool]:
+        marked = mapping.marked_by is not None and any(map(re.compile(mapping.marked_by).search, codes))
+        if mapping.marked_by and not marked and mapping is not mappings[0]:
+            return -1, False
+        return len({name for _, name, _ in _measurements(codes, registry, mapping)}), marked
+
+    return max(mappings, key=fit)
 
 
 def loinc_codes(codes: list[str]) -> list[str | None]:
@@ -104,7 +114,7 @@ def _measurements(codes: Sequence[str], registry: Registry, mapping: Mapping) ->
     for row, code in enumerate(codes):
         if (parts := pattern.match(code)) and (name := signal_of.get(parts["item"])):
             assumed = mapping.item_units.get(parts["item"], registry.signals[name].unit)
-            found.append((row, name, assumed if parts["unit"] == mapping.no_unit else parts["unit"]))
+            found.append((row, name, assumed if parts["unit"] in (None, mapping.no_unit) else parts["unit"]))
     return found
 
 
