@@ -33,6 +33,10 @@ tables:
       hospital_start: hospitaladmitoffset - hospitaldischargeoffset
       unit_start: CASE WHEN least(unitdischargeoffset, hospitaldischargeoffset) > 0 THEN 0 - hospitaldischargeoffset END
       unit_end: least(unitdischargeoffset - hospitaldischargeoffset, 0)
+      # A few patients die in the unit and then go home. The hospital has the later word.
+      left_unit: >-
+        CASE WHEN unitdischargestatus = 'Expired' AND hospitaldischargestatus = 'Alive' THEN 'UNK//UNK'
+        ELSE coalesce(unitdischargestatus, 'UNK') || '//' || coalesce(unitdischargelocation, 'UNK') END
       years: {sql: age, map: {"> 89": "90"}}
       born: first_start - (CAST(years AS DOUBLE) + 0.5) * 365.25 * 1440
     events:
@@ -62,7 +66,7 @@ tables:
         each: {admissionweight: WEIGHT, admissionheight: HEIGHT}
         time: *unit_start
         value: cell
-      - {code: "ICU_DISCHARGE//{unitdischargestatus}//{unitdischargelocation}", where: unit_start IS NOT NULL, time: *unit_end}
+      - {code: "ICU_DISCHARGE//{left_unit}", where: unit_start IS NOT NULL, time: *unit_end}
       - code: ICU_DISCHARGE_WEIGHT
         where: unit_start IS NOT NULL AND dischargeweight IS NOT NULL
         time: *unit_end
@@ -75,7 +79,8 @@ tables:
       first_start: 0 - hospitaldischargeoffset
       # The hospital may discharge a patient hours after the unit has charted the death.
       died: >-
-        CASE WHEN unitdischargestatus = 'Expired' THEN least(unitdischargeoffset - hospitaldischargeoffset, 0)
+        CASE WHEN hospitaldischargestatus = 'Alive' THEN NULL
+        WHEN unitdischargestatus = 'Expired' THEN least(unitdischargeoffset - hospitaldischargeoffset, 0)
         WHEN hospitaldischargestatus = 'Expired' THEN 0 END
 
   hospital: {optional: true}
@@ -189,11 +194,15 @@ tables:
         available: &ordered {<<: *clock, plus: drugorderoffset}
         value: dosage
         visit: false
-      - {code: "MEDICATION//STOPPED//{drug}//{drughiclseqno}", time: {<<: *clock, plus: stop}, available: *ordered, visit: false}
+      - code: MEDICATION//STOPPED//{drug}//{drughiclseqno}
+        where: stop IS NOT NULL
+        time: &drug_stop {<<: *clock, plus: stop}
+        available: *ordered
+        visit: false
     sidecars:
       - name: antibiotic_orders
         where: antibiotic AND NOT local_form AND NOT local_route
-        times: {time: *drug_start, stoptime: {<<: *clock, plus: stop}}
+        times: {time: *drug_start, stoptime: *drug_stop}
         columns: {drug: product, route: routeadmin}
 
   infusionDrug:

@@ -33,7 +33,8 @@ tables:
       - code: "{name}//{cell}"
         each: {insurance: INSURANCE, language: LANGUAGE, marital_status: MARITAL_STATUS, race: RACE}
         time: admittime
-      - {code: "{name}", each: {edregtime: ED_REGISTRATION, edouttime: ED_OUT}, time: cell, visit: false}
+      # Two admissions may share one stay in the emergency department.
+      - {code: "{name}", each: {edregtime: ED_REGISTRATION, edouttime: ED_OUT}, time: cell, visit: false, distinct: true}
 
   transfers:
     events:
@@ -54,6 +55,7 @@ tables:
 
   drgcodes:
     join: *discharge
+    columns: {drg_code: {sql: drg_code, tidy: integer}}
     events:
       - {code: "DRG//{drg_type}//{drg_code}", time: dischtime, description: "{description}"}
 
@@ -77,16 +79,20 @@ tables:
         value: result
         description: "{label}"
 
+  # Some doses, orders and chart rows carry the id of an admission that is days away, which would announce it and
+  # cut the current one short. With `visit: false`, a row gets the admission that holds its time.
   emar:
     optional: true
     # An order's other rows are its base fluid and additives, and would repeat the dose.
     join: &product {table: prescriptions, by: pharmacy_id, take: {ndc: main_ndc}, pick: min}
     events:
-      - {code: "MEDICATION//{medication}//{event_txt}//{ndc}", time: charttime}
+      - {code: "MEDICATION//{medication}//{event_txt}//{ndc}", time: charttime, visit: false}
 
   pharmacy:
     optional: true
-    join: *product
+    join: [*product, {table: admissions, by: hadm_id, take: [admittime, edregtime]}]
+    columns: {admission: CASE WHEN entertime >= admittime OR entertime >= edregtime THEN hadm_id END}
+    visit: admission
     events:
       - code: MEDICATION//{name}//{medication}//{ndc}
         each: {starttime: START, stoptime: STOP}
@@ -138,7 +144,12 @@ tables:
       # Item 225664 is the fingerstick glucose, which is read at the bedside.
       known: CASE WHEN category = 'Labs' AND itemid <> '225664' THEN storetime ELSE charttime END
     events:
-      - {code: "LAB//{itemid}//{valueuom}", time: charttime, available: known, value: result, description: "{label}"}
+      - code: LAB//{itemid}//{valueuom}
+        time: charttime
+        available: known
+        value: result
+        visit: false
+        description: "{label}"
 
   inputevents:
     optional: true
@@ -146,7 +157,7 @@ tables:
     events:
       - {code: "INFUSION_START//{itemid}", time: starttime, value: rate, description: "{label}"}
       - {code: "INFUSION_END//{itemid}", time: endtime, value: amount, description: "{label}"}
-      - {code: SUBJECT_WEIGHT_AT_INFUSION//KG, time: starttime, value: patientweight}
+      - {code: SUBJECT_WEIGHT_AT_INFUSION//KG, time: starttime, value: patientweight, distinct: true}
 
   outputevents:
     optional: true
