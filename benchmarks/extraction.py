@@ -19,7 +19,7 @@ import polars as pl
 COPIES = (12, 120)
 TABLES = {
     "hosp": "patients admissions transfers diagnoses_icd procedures_icd drgcodes hcpcsevents labevents emar pharmacy "
-    "prescriptions omr d_labitems d_icd_diagnoses d_icd_procedures",
+    "prescriptions omr d_hcpcs d_labitems d_icd_diagnoses d_icd_procedures",
     "icu": "icustays chartevents inputevents outputevents procedureevents d_items",
 }
 IDS = ("subject_id", "hadm_id", "stay_id", "pharmacy_id")

@@ -132,3 +132,17 @@ def test_label_rows_that_match_nobody_are_refused(capsys, ward, evaluated_run, t
         capsys, "predict", evaluated_run, ward, "--at", tmp_path / "at.csv", "--out", tmp_path / "p"
     )
     assert (status, "1 are of subjects who are not in the data" in err) == (2, True)
+
+
+def test_text_ids_come_back_in_predictions(capsys, ward, evaluated_run, tmp_path):
+    events = pl.read_parquet(ward / "data/tuning").with_columns(subject_id=pl.format("P{}", "subject_id"))
+    events.write_parquet(tmp_path / "events.parquet")
+    answer(capsys, "predict", evaluated_run, tmp_path / "events.parquet", "--out", tmp_path / "risks.parquet")
+    assert set(pl.read_parquet(tmp_path / "risks.parquet")["source_id"]) == set(events["subject_id"])
+
+
+def test_check_fails_on_an_error_and_still_prints_its_findings(capsys, ward, tmp_path):
+    assert command(capsys, "check", ward)[0] == 0
+    truncated(shutil.copytree(ward, tmp_path / "data"))
+    status, out, _ = command(capsys, "check", tmp_path / "data", "--json")
+    assert (status, "error" in {finding["severity"] for finding in json.loads(out)["findings"]}) == (2, True)

@@ -16,7 +16,7 @@ def extracted(folder, tables, files, **spec):
     report = wardcast.extract(folder / "spec.yaml", folder / "raw", folder / "out", overwrite=True)
     for counts in report["tables"].values():
         assert 2 * counts.get("rows_read", 0) == sum(count for key, count in counts.items() if key != "outputs")
-    events = pl.read_parquet(folder / "out/data/*/*.parquet").sort("subject_id", maintain_order=True)
+    events = pl.read_parquet(folder / "out/data/*/*.parquet").sort(pl.all())
     time = pl.col("time").dt.to_string("%F %T%.f").str.strip_suffix(":00")
     value = pl.col("numeric_value").cast(pl.Float64).round_sig_figs(6)
     return events.select("subject_id", time, "code", value, "text_value", "visit_id").rows(), report

@@ -137,6 +137,7 @@ def test_chunks_runs_shards_and_row_order_change_nothing(tmp_path, monkeypatch, 
     monkeypatch.setattr(delimited, "HEAD_BYTES", 512)
     monkeypatch.setattr(spill, "RUN_BYTES", 10_000)
     monkeypatch.setattr(spill, "SHARD_BYTES", 5000)
+    monkeypatch.setattr(spill, "FAN_IN", 3)
     draw.shuffle(rows)
     assert extracted(tmp_path, {"t": {"events": events}}, {"t.csv": "id,at,test,result\n" + "".join(rows)}) == (
         expected,

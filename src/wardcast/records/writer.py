@@ -79,7 +79,14 @@ def write_table(table: pl.DataFrame, path: Path, metadata: dict[str, str] | None
     path.parent.mkdir(parents=True, exist_ok=True)
     arrow = table.to_arrow()
     schema = pa.schema([(column.name, narrow.get(column.name, column.type)) for column in arrow.schema], metadata)
-    pq.write_table(arrow.cast(schema), path, compression="zstd", row_group_size=250_000)
+    pq.write_table(
+        arrow.cast(schema),
+        path,
+        compression="zstd",
+        row_group_size=250_000,
+        write_statistics=["subject_id"],
+        use_dictionary=["code", "text_value"],
+    )
 
 
 @contextmanager

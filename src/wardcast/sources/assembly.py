@@ -1,9 +1,10 @@
 """From the spilled rows of all tables to shards of events and to sidecars."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
@@ -28,8 +29,10 @@ def fill_visits(rows: pl.DataFrame, visits: pl.DataFrame | None, time: str, visi
     return rows.with_columns(rows[visit].scatter(held["place"], held["visit"]) if len(held) else []), len(held)
 
 
-def event_shards(folders: list[Path], visits: pl.DataFrame | None, counts: Counter[str]) -> Iterator[pl.DataFrame]:
-    """Whole subjects, in an order that the order of the source's rows has no say in."""
+def event_shards(
+    folders: list[Path], visits: pl.DataFrame | None, counts: Counter[str]
+) -> Generator[pl.DataFrame, None, None]:
+    """Whole subjects, in order of time."""
     for rows in by_subject(folders, "Writing shards"):
         if len(flagged := rows["distinct"].arg_true()):
             repeats = flagged.filter(~rows[flagged].select(pl.struct(pl.all()).is_first_distinct()).to_series())
@@ -37,8 +40,9 @@ def event_shards(folders: list[Path], visits: pl.DataFrame | None, counts: Count
             counts["repeated_events_merged"] += len(repeats)
         rows, filled = fill_visits(rows.drop("distinct"), visits, "time", "visit_id")
         counts["visits_found_by_time"] += filled
-        rank = pl.col("code").cast(pl.Enum(rows["code"].unique().sort())).to_physical()
-        yield rows.sort("subject_id", "time", rank, "numeric_value", "visit_id", "text_value")
+        yield rows[
+            np.lexsort((rows["time"].to_physical().fill_null(-(2**63)).to_numpy(), rows["subject_id"].to_numpy()))
+        ]
 
 
 def write_sidecar(sidecar: Sidecar, folders: list[Path], visits: pl.DataFrame | None, path: Path) -> int:

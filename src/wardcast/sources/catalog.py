@@ -23,7 +23,15 @@ TEXT, EXCEL, PARQUET = (
 )
 TABLES = (*TEXT, *(f"{suffix}.gz" for suffix in TEXT), *EXCEL, *PARQUET)
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
-DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, isal_zlib.error, NotImplementedError)
+DAMAGE: tuple[type[Exception], ...] = (
+    OSError,
+    EOFError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    isal_zlib.error,
+    NotImplementedError,
+)
 
 
 class File(NamedTuple):

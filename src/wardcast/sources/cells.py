@@ -27,9 +27,19 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def trimmed(rows: pl.DataFrame, missing: Sequence[str]) -> pl.DataFrame:
     """Cells without surrounding blanks, and null where they are empty."""
-    rows = rows.with_columns(pl.exclude(FILE, ROW).str.strip_chars())
-    cell = pl.exclude(FILE, ROW)
-    return rows.with_columns(pl.when(~cell.is_in([*NULLS, *missing])).then(cell))
+    words = [*NULLS, *missing]
+    return rows.with_columns(_tidied(column, words) for column in rows.drop(FILE, ROW))
+
+
+def _tidied(column: pl.Series, words: list[str]) -> pl.Series:
+    """Neighbouring cells are mostly equal and mostly tidy, so each run of them is looked at once."""
+    heads = column.filter(column.ne_missing(column.shift()))
+    if (heads.str.strip_chars().str.len_bytes() != heads.str.len_bytes()).any():
+        column, heads = column.str.strip_chars(), heads.str.strip_chars()
+    if (found := heads.filter(heads.is_in(words)).unique()).is_empty():
+        return column
+    is_word = column == found[0] if len(found) == 1 else column.is_in(words)
+    return pl.select(pl.when(~is_word).then(column)).to_series()
 
 
 def without_fillers(text: pl.Series) -> pl.Series:

@@ -17,7 +17,7 @@ from wardcast.sources.cells import Cells
 from wardcast.sources.headers import FILE_NAME, HEADER_WITHIN, header_among, locate_columns, plain
 from wardcast.sources.spec import Table
 
-BLOCK_BYTES = 2**21  # also the longest row
+BLOCK_BYTES = 2**20  # also the longest row
 HEAD_BYTES = 2**16
 SEPARATORS = ",;\t|"
 

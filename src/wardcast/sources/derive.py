@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -28,6 +29,11 @@ def evaluate(sql: str, rows: pl.DataFrame, table: str, *, condition: bool = Fals
         raise WardcastError(
             f'Table {table}: "{sql}" cannot be worked out: {cause}. Columns are text unless listed under `numbers`.'
         ) from error
+
+
+@cache
+def _word_pattern(name: str) -> str:
+    return "(?i)" + "|".join(read_yaml(Path(__file__).with_name("word_lists.yaml"))[name])
 
 
 def _keys(rows: pl.DataFrame, columns: Sequence[str]) -> list[pl.Series]:
@@ -99,8 +105,12 @@ class Deriver:
 
     def _column(self, rule: ColumnRule, rows: pl.DataFrame) -> pl.Series:
         values = evaluate(rule.sql, rows, self.name)
-        if rule.model_fields_set == {"sql"} and values.dtype != pl.String:
-            return values
+        if rule.model_fields_set == {"sql"}:
+            return (
+                values.set(values.eq_missing(""), None)
+                if values.dtype == pl.String and (values == "").any()
+                else values
+            )
         given = as_text(values)
         text = distinct = given.drop_nulls().unique()
         if rule.pattern:
@@ -113,6 +123,6 @@ class Deriver:
         elif rule.tidy == "drug_name":
             text = pl.Series([name and drug_name(name) for name in text], dtype=pl.String)
         if rule.matches:
-            words = read_yaml(Path(__file__).with_name("word_lists.yaml"))[rule.matches]
-            return given.is_in(distinct.filter(text.str.contains(f"(?i){'|'.join(words)}")).implode()).fill_null(False)
+            hits = distinct.filter(text.str.contains(_word_pattern(rule.matches)))
+            return given.is_in(hits.implode()).fill_null(False)
         return given.replace(distinct, text) if len(distinct) else given

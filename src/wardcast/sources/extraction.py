@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from wardcast.errors import WardcastError
 from wardcast.files import LOCK, require_apart, require_free, scratch_beside
 from wardcast.records.writer import REPORT, write_dataset, write_table
+from wardcast.sources.ahead import ahead
 from wardcast.sources.assembly import Splitter, event_shards, write_sidecar
 from wardcast.sources.catalog import list_files
 from wardcast.sources.database import database_url, local_paths, open_database
@@ -52,7 +53,7 @@ def extract(
         splitter = Splitter(stages.subjects, spec.subjects.table if spec.subjects else "", split, seed)
         visits, counts = stages.visits(), Counter[str]()
         with write_dataset(out, about, overwrite=overwrite) as writer:
-            for events in event_shards(_folders(stages, EVENTS), visits, counts):
+            for events in ahead(event_shards(_folders(stages, EVENTS), visits, counts)):
                 writer.add(events, splitter.splits_of(events["subject_id"].unique()))
             if not writer.codes:
                 raise WardcastError(f"No row gave an event, so nothing was written. {_dropped(report)} Try --dry-run.")
@@ -125,6 +126,8 @@ def _spill_all(stages: Stages) -> tuple[dict[str, Any], bool]:
         if name not in absent:
             tables[name] = dict(sorted(account["counts"].items(), key=lambda item: ("dropped" in item[0], item[0])))
             tables[name] |= {"outputs": account["outputs"]} if "outputs" in account else {}
+    if empty := [name for name, counts in tables.items() if spec.tables[name].outputs and not counts.get("rows_read")]:
+        log.warning("These tables have no rows, and give no events: %s.", ", ".join(empty))
     drawn = [
         f"{name}: {event.code}"
         for name in tables

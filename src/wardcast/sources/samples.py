@@ -4,7 +4,7 @@ import glob
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from wardcast.sources.cells import FILE, ROW
 from wardcast.sources.delimited import HEAD_BYTES, SEPARATORS, head_lines, split_line
 from wardcast.sources.headers import HEADER_WITHIN, plain
 from wardcast.sources.spec import Table
+from wardcast.sources.sql_tables import SqlTables
 from wardcast.sources.tables import FileTables, Origin
 from wardcast.sources.typed_files import read_sheets
 
@@ -26,12 +27,6 @@ class Sample(NamedTuple):
     name: str
     keys: dict[str, str]  # `file` and `sheet`, where the name does not say them
     head: pl.DataFrame
-
-
-class Database(Protocol):
-    def names(self) -> list[str]: ...
-
-    def head(self, name: str, rows: int) -> pl.DataFrame: ...
 
 
 def _widest(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -61,8 +56,8 @@ def _headers(file: File, encoding: str) -> dict[str | None, list[str]]:
 def sample_tables(origin: Origin, encoding: str) -> Iterator[Sample]:
     if isinstance(origin, FileTables):
         return _sample_files(origin.files, encoding)
-    database = cast(Database, origin)
-    return (Sample(name, {}, database.head(name, SAMPLE_ROWS)) for name in database.names())
+    assert isinstance(origin, SqlTables)
+    return (Sample(name, {}, origin.head(name, SAMPLE_ROWS, encoding)) for name in origin.names())
 
 
 def _sample_files(files: Sequence[File], encoding: str) -> Iterator[Sample]:

@@ -5,7 +5,8 @@ import logging
 import shutil
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import polars as pl
 from wardcast import progress
 from wardcast.errors import WardcastError
 from wardcast.records.ids import IdMap
+from wardcast.sources.ahead import ahead
 from wardcast.sources.cells import FILE, ROW
 from wardcast.sources.derive import Deriver, lookup_table
 from wardcast.sources.events import EVENT_COLUMNS, EventMaker, Ids, ids_of
@@ -26,6 +28,7 @@ from wardcast.sources.times import TimeReader
 
 log = logging.getLogger(__name__)
 RETRY_SECONDS = (1, 5, 30, 120)
+Chunks = Generator[pl.DataFrame, None, None]
 EVENTS, ACCOUNT = "events", "account.json"
 
 
@@ -115,7 +118,7 @@ class Stages:
                 time.sleep(waits.pop(0))
         return json.loads((folder / ACCOUNT).read_text(encoding="utf-8"))
 
-    def _derived(self, name: str, counts: Counter[str], most_rows: int | None) -> Iterator[pl.DataFrame]:
+    def _derived(self, name: str, counts: Counter[str], most_rows: int | None) -> Chunks:
         table = self.spec.tables[name]
         if not self.found[name]:
             return
@@ -137,7 +140,7 @@ class Stages:
             rows.write_parquet(folder / f"{number:08}.parquet", compression="lz4")
         return {"counts": counts}
 
-    def _kept_rows(self, name: str) -> Iterator[pl.DataFrame]:
+    def _kept_rows(self, name: str) -> Chunks:
         """A table that is looked up is read from its origin once, however often it is used."""
         self._stage(name, "rows", self._keep_rows)
         return (pl.read_parquet(path, glob=False) for path in sorted(self.folder(name, "rows").glob("*.parquet")))
@@ -151,8 +154,9 @@ class Stages:
         maker = EventMaker(name, table, self.ids, known, counts)
         writers = {path: RunWriter(folder / path) for path in {EVENTS, *(sidecar.path for sidecar in table.sidecars)}}
         writers[EVENTS].add(EVENT_COLUMNS.to_frame())
-        for chunk in chunks:
-            for sidecar, rows in maker.make(chunk):
+        derived = ahead(chunks)
+        with closing(derived), closing(ahead(made for chunk in derived for made in maker.make(chunk))) as outputs:
+            for sidecar, rows in outputs:
                 writers[sidecar.path if sidecar else EVENTS].add(rows)
         maker.times.finish(self.found[name] or name)
         for writer in writers.values():

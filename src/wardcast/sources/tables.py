@@ -3,8 +3,6 @@
 import io
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import groupby, islice
 from typing import Protocol
 
@@ -13,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from wardcast.errors import WardcastError
+from wardcast.sources.ahead import ahead
 from wardcast.sources.catalog import EXCEL, PARQUET, TEXT, File, matching
 from wardcast.sources.cells import FILE, ROW
 from wardcast.sources.delimited import read_delimited
@@ -21,7 +20,7 @@ from wardcast.sources.typed_files import read_parquet, read_workbook
 from wardcast.store import ranges
 
 SMALL_BYTES, SMALL_FILES = 2**17, 500
-CHUNK_ROWS, CHUNK_BYTES = 250_000, 2**26
+CHUNK_ROWS, CHUNK_BYTES = 200_000, 2**25
 
 
 class ConnectionLost(Exception):
@@ -52,11 +51,7 @@ class FileTables:
 
     def read(self, table: Table, columns: Sequence[str], counts: Counter[str]) -> Generator[pl.DataFrame, None, None]:
         skipped = Counter[str]()  # the other thread's own
-        with closing(self._chunks(table, columns, skipped)) as chunks, ThreadPoolExecutor(1) as ahead:
-            coming = ahead.submit(next, chunks, None)
-            while (chunk := coming.result()) is not None:
-                coming = ahead.submit(next, chunks, None)  # parsed while the caller works on this one
-                yield chunk
+        yield from ahead(self._chunks(table, columns, skipped))
         counts.update(skipped)
 
     def _chunks(
@@ -96,7 +91,7 @@ def _labelled(
     arrays = {
         name: cells[name] if name in cells else pa.array([f.stem for f in files]).take(file_of_row) for name in columns
     }
-    source = pa.DictionaryArray.from_arrays(file_of_row, [file.name for file in files])
+    source = pa.DictionaryArray.from_arrays(file_of_row, [file.name for file in files], safe=False)
     return pa.record_batch(arrays | {FILE: source, ROW: pa.array(row)})
 
 

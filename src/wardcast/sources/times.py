@@ -87,7 +87,9 @@ class TimeReader:
         return unreadable
 
     def _parse(self, text: pl.Series, rule: TimeRule, rows: pl.DataFrame, day_ends: bool) -> pl.Series:
-        distinct, own_format = text.drop_nulls().unique(), rule.format
+        # Times come in runs, which are cheaper to find than distinct values.
+        begins = text.ne_missing(text.shift()) & text.is_not_null()
+        distinct, own_format = text.filter(begins), rule.format
         if own_format is None and rule.template == f"{{{text.name}}}":
             own_format = self.table.time_format
         if distinct.is_empty():
@@ -115,7 +117,8 @@ class TimeReader:
             time = pl.when(has_zone).then(time).otherwise(pl.coalesce(utc(local), utc(local + timedelta(hours=1))))
         for zoned in found.drop_nulls("local").select(has_zone | bool(zone)).to_series().unique():
             self.clocks.setdefault(zoned, text.name)
-        return text.replace_strict(distinct, found.select(time).to_series(), return_dtype=pl.Datetime("us"))
+        run = pl.select(pl.when(text.is_not_null()).then(begins.cum_sum() - 1)).to_series()
+        return found.select(time).to_series().gather(run)
 
     def _formatted(self, text: pl.Series, own_format: str) -> pl.DataFrame:
         """`local`, `is_date` and `offset` in minutes, under the spec's strftime format."""

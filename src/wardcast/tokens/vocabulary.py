@@ -9,8 +9,8 @@ import polars as pl
 
 from wardcast.clinical.definitions import Definition, Registry
 from wardcast.clinical.meanings import Meanings
-from wardcast.tokens.bins import Channel, clinical_bins, fit_channel
 from wardcast.records.drugs import normalise_drug
+from wardcast.tokens.bins import Channel, clinical_bins, fit_channel
 
 SPECIAL_TOKENS = ["[PAD]", "[UNK]"]
 UNKNOWN = 1

@@ -4,6 +4,9 @@ dates: pseudotime
 about:
   dataset_version: 1.0.0
   description_uri: https://doi.org/10.13026/v64v-d857
+download:
+  url: https://physionet.org/files/challenge-2019/1.0.0/
+  files: ["training/training_set?/*.psv"]
 decimal: "."
 subject: record
 visit: record
