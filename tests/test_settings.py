@@ -38,7 +38,7 @@ def test_a_pair_overrides_the_file_and_leaves_its_neighbours():
         ("max_steps=0", "Setting max_steps: 0 will not do"),
         ("model.width=100", "multiple of 64"),
         ("train.learning_rate=.inf", "Setting train.learning_rate"),
-        ("train.loss.hazard=.inf", "finite"),
+        ("train.loss.hazard=.inf", "Setting train.loss.hazard"),
         ("seed=true", "not a switch"),
         ("alerts=", "no value is given"),
         ("foo={}", "Unknown setting"),

@@ -293,4 +293,5 @@ def main() -> None:
     # Polars hands freed memory back within a second, and the next chunk of a table would fault it in again.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed, as after Ctrl-C
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     sys.exit(run_command())

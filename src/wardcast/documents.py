@@ -17,6 +17,16 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _number_as_typed(loader: _Loader, node: yaml.ScalarNode) -> Any:
+    """The codes 010 and 250.10 are not the numbers 8 and 250.1."""
+    number = yaml.SafeLoader.yaml_constructors[node.tag](loader, node)
+    return number if str(number) == node.value else node.value
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _number_as_typed)
+_Loader.add_constructor("tag:yaml.org,2002:float", _number_as_typed)
+
+
 def parse_yaml(text: str | bytes, where: str) -> Any:
     try:
         return yaml.load(text, _Loader)

@@ -207,3 +207,12 @@ def test_mimic_demo_has_its_published_row_counts(shared_data):
     assert not data.simulated
     for split, rows in {"train": 803_992, "tuning": 69_620, "held_out": 42_554}.items():
         assert sum(len(batch.events) for batch in data.batches([split])) == rows
+
+
+def test_the_mimic_demo_s_deaths_are_not_announced_before_they_happen(shared_data):
+    events = pl.concat(batch.events for batch in open_dataset(shared_data / "mimic-iv-demo-meds").batches())
+    died = events.filter(code="HOSPITAL_DISCHARGE//DIED").select("subject_id", discharged="time")
+    died = died.join(events.filter(code="MEDS_DEATH"), on="subject_id")
+    assert len(died) == 15 and (died["discharged"] >= died["time"]).all()
+    coded = events.filter(pl.col("code").str.starts_with("DIAGNOSIS")).group_by("subject_id").agg(coded=pl.max("time"))
+    assert died.join(coded, on="subject_id").select(pl.col("coded") == pl.col("discharged")).to_series().all()

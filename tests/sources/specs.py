@@ -15,7 +15,9 @@ def extracted(folder, tables, files, **spec):
     (folder / "spec.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
     report = wardcast.extract(folder / "spec.yaml", folder / "raw", folder / "out", overwrite=True)
     for counts in report["tables"].values():
-        assert 2 * counts.get("rows_read", 0) == sum(count for key, count in counts.items() if key != "outputs")
+        assert 2 * counts.get("rows_read", 0) == sum(
+            count for key, count in counts.items() if key.startswith(("rows_", "dropped_"))
+        )
     events = pl.read_parquet(folder / "out/data/*/*.parquet").sort(pl.all())
     time = pl.col("time").dt.to_string("%F %T%.f").str.strip_suffix(":00")
     value = pl.col("numeric_value").cast(pl.Float64).round_sig_figs(6)

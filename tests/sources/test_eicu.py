@@ -255,7 +255,7 @@ def invented(folder, pattern, **tables):
         save(folder / f"raw/{name}.csv", [{"patientunitstayid": 1} | row for row in rows])
     wardcast.extract("eicu", folder / "raw", folder / "meds")
     found = coded(events_of(folder / "meds"), pattern).select("time", "code", "numeric_value", "visit_id")
-    return [((time - START) / MINUTE, *rest) for time, *rest in found.rows()]
+    return [((time - START) / MINUTE, *rest) for time, *rest in found.sort("time", "code").rows()]
 
 
 def test_monitor_rows_get_the_stay_that_holds_their_time_and_stop_at_the_limits(tmp_path):

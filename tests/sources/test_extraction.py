@@ -161,9 +161,32 @@ def test_chunks_runs_shards_and_row_order_change_nothing(tmp_path, monkeypatch, 
         ({"columns": {"part": {"sql": "id", "pattern": "("}}}, "not a regular expression"),
         ({"join": {"table": "t", "by": "id"}}, "joined in a circle"),
         ({"join": {"table": "u", "by": "id"}}, '"u" is not listed'),
+        ({"events": [{"code": "X", "time": "static", "available": "at"}]}, "cannot wait"),
+        ({"columns": {"part": {"sql": "id", "pattern": "a+"}}}, "needs a group"),
         ({"time_zone": "Mars/Olympus"}, "not a time zone"),
     ],
 )
 def test_a_mistake_in_the_spec_is_named(tmp_path, table, message):
     with pytest.raises(WardcastError, match=message):
         extracted(tmp_path, {"t": table}, {"t.csv": "id\n1\n"})
+
+
+def test_min_and_max_compare_dates_and_numbers_not_their_text(tmp_path):
+    files = {
+        "stays.csv": "id,left,days\n1,28.01.2021 10:00,9\n1,03.03.2021 10:00,10\n1,,\n2,,\n",
+        "t.csv": "id\n1\n2\n",
+    }
+    join = {"table": "stays", "by": "id", "take": ["left", "days"], "pick": "max"}
+    both = {"t": {"join": join, "events": [{"code": "X", "time": "left", "value": "days"}]}, "stays": {}}
+    assert extracted(tmp_path, both, files)[0] == [(1, "2021-03-03 10:00", "X", 10, None, None)]
+    with pytest.raises(WardcastError, match="`time_zone` differs"):
+        extracted(tmp_path, both | {"stays": {"time_zone": "America/Toronto"}}, files)
+
+
+def test_codes_in_a_spec_stay_as_they_were_typed(tmp_path):
+    (tmp_path / "t.csv").write_text("id,icd\n1,010\n2,8\n3,250.10\n4,250.1\n")
+    (tmp_path / "spec.yaml").write_text(
+        "{name: x, dates: real, subject: id, tables: {t: {columns: {dx: {sql: icd, map: {010: TB, 250.10: DKA}}},"
+        " events: [{code: '{dx}', time: static}]}}}"
+    )
+    assert wardcast.preview(tmp_path / "spec.yaml", tmp_path)[0]["code"].to_list() == ["TB", "8", "DKA", "250.1"]

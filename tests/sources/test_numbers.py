@@ -31,7 +31,7 @@ def test_every_spelling_gives_the_same_numbers(tmp_path, cells):
 def test_a_mark_that_could_be_either_needs_the_spec_s_word(tmp_path, cells):
     with pytest.raises(WardcastError, match="could have a decimal mark or a thousands separator"):
         numbers(tmp_path, cells)
-    assert {numbers(tmp_path, cells, decimal=mark)[0] for mark in ".,"} == {1.234, 1234}
+    assert {numbers(tmp_path, cells, decimal=mark, thousands=".")[0] for mark in ".,"} == {1.234, 1234}
 
 
 def test_a_later_chunk_that_undoes_an_earlier_reading_is_refused(tmp_path, monkeypatch):

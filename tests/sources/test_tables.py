@@ -89,6 +89,8 @@ def test_another_encoding_is_named_in_the_spec(tmp_path, encoding, repeats):
         ({"labs.csv": CLEAN.replace(",140", ',"140')}, "quote"),
         ({"labs.csv": CLEAN.replace("\n1,", "\n1.23457E+11,")}, "went through a float"),
         ({"labs.csv": CLEAN.partition("\n")[0]}, "No row gave an event"),
+        ({"labs.csv": CLEAN.replace(",140", ',"140').replace(",1.5", ',1.5"')}, "row 2: a quote opens here"),
+        ({"labs.csv": CLEAN.replace(",NA", ',"NA').replace(",µ", ',µ"')}, "row 2: a quote opens here"),
         ({"labs.csv": ""}, "has no header"),
         ({"labs.csv.gz": gzip.compress(CLEAN.encode())[:-9]}, "cut short"),
         ({"labs.parquet": parquet(TYPED)[:-9]}, "cannot be read"),
@@ -119,3 +121,20 @@ def test_the_parts_of_a_table_are_pooled_from_an_archive(tmp_path, kind):
 def test_zoned_parquet_times_become_utc(tmp_path):
     zoned = TYPED.head(1).with_columns(drawn_at=pl.lit(datetime(2021, 7, 1, 12)).dt.replace_time_zone("Asia/Kolkata"))
     assert extracted(tmp_path, LABS, {"labs.parquet": parquet(zoned)})[0][0][1] == "2021-07-01 06:30"
+
+
+def test_typed_numbers_and_dates_mean_the_same_under_a_decimal_comma(tmp_path):
+    saved = io.BytesIO()
+    with xlsxwriter.Workbook(saved, {"default_date_format": "dd/mm/yyyy"}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(
+            [TYPED.columns, [1, datetime(2021, 4, 1), "pH", 7.412], [2, datetime(2021, 4, 1), "pH", "7,4"]]
+        ):
+            sheet.write_row(number, 0, row)
+    events = extracted(tmp_path, LABS, {"labs.xlsx": saved.getvalue()}, decimal=",")[0]
+    assert [(row[1], row[3]) for row in events] == [("2021-04-01 23:59:59.999999", value) for value in (7.412, 7.4)]
+
+
+def test_an_open_quote_is_never_dropped_as_one_bad_row(tmp_path):
+    with pytest.raises(WardcastError, match="a quote opens here"):
+        extracted(tmp_path, LABS, {"labs.csv": CLEAN.replace(",NA", ',"NA')}, bad_rows="drop")

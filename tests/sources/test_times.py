@@ -62,7 +62,23 @@ def test_a_time_that_cannot_be_read_stops_or_is_counted_and_is_never_static(tmp_
 
 
 def test_a_format_reads_what_would_be_a_guess(tmp_path):
-    assert times(tmp_path, ["03/04/21 10:00"], time_format="%d/%m/%y %H:%M") == ["2021-04-03 10:00"]
+    assert times(tmp_path, ["03042021 10h00"], time_format="%d%m%Y %Hh%M") == ["2021-04-03 10:00"]
+    for pattern, message in {"%d/%m/%y": "either century", "%Y-%m": "needs its day"}.items():
+        with pytest.raises(WardcastError, match=message):
+            times(tmp_path, ["24/12/50"], time_format=pattern)
+
+
+def test_days_after_a_date_end_with_their_day(tmp_path):
+    assert times(tmp_path, ["2021-01-01"], {"column": "cell", "plus": 2, "unit": "days"}) == [
+        "2021-01-03 23:59:59.999999"
+    ]
+
+
+def test_one_column_s_times_do_not_vouch_for_another_s_midnights(tmp_path):
+    text = "id,came,left\n" + "1,2021-04-03 07:05,2021-04-05 00:00:00\n" * 5 + "1,2021-04-03 07:05,2021-04-05 09:00:00"
+    event = {"code": "{name}", "each": ["came", "left"], "time": "cell"}
+    with pytest.raises(WardcastError, match='"left": nearly every time is midnight'):
+        extracted(tmp_path, {"t": {"events": [event]}}, {"t.csv": text})
 
 
 def test_a_date_is_known_at_the_end_of_its_day(tmp_path):
@@ -105,5 +121,5 @@ def test_a_result_is_stamped_when_it_became_available(tmp_path):
         return {row[0]: row[1][-5:] for row in events}, report["draw_time_only"]
 
     assert stamps(available="out") == ({1: "09:00", 3: "07:00"}, [])
-    assert stamps(available="out", lag_hours=4) == ({1: "09:00", 2: "11:00", 3: "07:00"}, [])
+    assert stamps(available="out", lag_hours=4) == ({1: "09:00", 2: "11:00", 3: "11:00"}, [])
     assert stamps() == (dict.fromkeys([1, 2, 3], "07:00"), ["t: LAB//K"])

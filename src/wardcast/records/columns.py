@@ -30,6 +30,8 @@ OTHER_NAMES = {
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 IDS_AS_TEXT = (*TEXT, pl.UInt64)  # half of all unsigned hashes overflow int64
 OFFSET = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+DISCHARGED_DEAD = r"^(HOSPITAL_)?DISCHARGE//(?i:died|dead|death|deceased|expired)(//|$)"
+CODED_AT_DISCHARGE = r"^((HOSPITAL_)?DISCHARGE|DIAGNOSIS|PROCEDURE//ICD|DRG|HCPCS|BILLING_\w+)//"
 DATE_ONLY = r"^\d{4}-\d\d-\d\d$"
 BOUND = r"^(?:[<>]=?|[≤≥])\s*"
 GROUPED_DIGITS = r"^[+-]?\d[\d.]*(,\d[\d.]*)+$"
@@ -187,6 +189,19 @@ def date_only_deaths(codes: pl.Series, written: pl.Series, times: pl.Series) -> 
     return rows.filter(times.gather(rows).dt.time() == time(0))
 
 
+def date_only_discharges_as_dead(subjects: pl.Series, codes: pl.Series, times: pl.Series) -> pl.Series:
+    """Row numbers of discharges as dead at 00:00 or 00:01, and of what is coded with them.
+
+    That is how a registration system writes the day of a death. The patient is charted for hours afterwards.
+    """
+    rows = (times.dt.time() <= time(0, 1)).arg_true()
+    early = pl.DataFrame(
+        {"row": rows, "subject": subjects.gather(rows), "time": times.gather(rows), "code": codes.gather(rows)}
+    )
+    died = pl.col("code").str.contains(DISCHARGED_DEAD).any().over("subject", "time")
+    return early.filter(died & pl.col("code").str.contains(CODED_AT_DISCHARGE))["row"]
+
+
 def conform_events(rows: pl.DataFrame, where: str, conventions: Conventions, id_map: IdMap) -> Conformed:
     """`rows` has our column names, and a column for each modifier."""
     codes = as_text(rows["code"], where)
@@ -198,17 +213,21 @@ def conform_events(rows: pl.DataFrame, where: str, conventions: Conventions, id_
     refuse_dates(rows["time"], where)
     times = as_times(rows["time"], where)
     deaths = date_only_deaths(codes, rows["time"], times)
+    discharges = date_only_discharges_as_dead(rows["subject_id"], codes, times)
+    if rows["time"].dtype in TEXT and is_zoned(times):  # now in UTC, so its hours are not the ward's
+        discharges = discharges.clear()
     if conventions.utc and not is_zoned(times):  # midnight in UTC is an ordinary hour where the patient died
-        deaths = deaths.clear()
-    day_ends = without_zone(times.gather(deaths).dt.offset_by("1d")) - timedelta(microseconds=1)
+        deaths, discharges = deaths.clear(), discharges.clear()
+    moved = pl.concat([deaths.alias("row"), discharges])
+    day_ends = without_zone(times.gather(moved).dt.truncate("5m").dt.offset_by("1d")) - timedelta(microseconds=1)
     times = without_zone(times)
-    if len(deaths):
-        times = times.clone().scatter(deaths, day_ends)
+    if len(moved):
+        times = times.clone().scatter(moved, day_ends)
 
     if conventions.birth_code:
         codes, counts["repaired_birth_code"] = rename_births(codes, conventions.birth_code)
     codes, as_written = join_modifiers(codes, [as_text(rows[name], where) for name in conventions.modifiers])
     values, repairs = as_values(rows["numeric_value"], where)
-    counts.update(repairs, repaired_date_only_death=len(deaths))
+    counts.update(repairs, repaired_date_only_death=len(deaths), repaired_date_only_discharge=len(discharges))
     subjects, visits = as_ids(rows["subject_id"], where, id_map), as_ids(rows["visit_id"], where)
     return Conformed(pl.DataFrame([subjects, times, codes, values, visits]), counts, as_written)

@@ -12,7 +12,8 @@ from wardcast.errors import WardcastError
 from wardcast.records import UNASSIGNED, hashed_splits
 from wardcast.records.ids import IdMap
 from wardcast.records.splits import one_split_each
-from wardcast.sources.cells import as_text
+from wardcast.sources.cells import as_text, without_fillers
+from wardcast.sources.derive import by_size
 from wardcast.sources.spec import Sidecar
 from wardcast.sources.spill import by_subject
 
@@ -50,7 +51,11 @@ def write_sidecar(sidecar: Sidecar, folders: list[Path], visits: pl.DataFrame | 
     writer, count = None, 0
     for rows in by_subject(folders, f"Writing {sidecar.name}"):
         if sidecar.one_per:
-            rows = rows.group_by(list(dict.fromkeys(["subject_id", *sidecar.one_per]))).max().select(rows.columns)
+            keys = list(dict.fromkeys(["subject_id", *sidecar.one_per]))
+            others = [name for name in rows.columns if name not in keys]
+            ranked = rows.with_columns(by_size(rows[name]).alias(f"@{name}") for name in others)
+            largest = (pl.col(name).get(pl.col(f"@{name}").arg_max()) for name in others)
+            rows = ranked.group_by(keys).agg(largest).select(rows.columns)
         if sidecar.visit and sidecar.times:
             rows = fill_visits(rows, visits, next(iter(sidecar.times)), "hadm_id")[0]
         table = rows.sort(list(dict.fromkeys(["subject_id", *sidecar.times, *rows.columns]))).to_arrow()
@@ -67,7 +72,9 @@ def subject_groups(subjects: pl.DataFrame | None, table: str) -> pl.DataFrame | 
     """`subject_id` and `group_id`. A subject without a group is one of its own."""
     if subjects is None or "group" not in subjects.columns:
         return None
-    group = subjects.select(pl.coalesce(as_text(subjects["group"]), pl.format("subject {}", "subject_id"))).to_series()
+    group = subjects.select(
+        pl.coalesce(without_fillers(as_text(subjects["group"])), pl.format("subject {}", "subject_id"))
+    ).to_series()
     groups = subjects.select("subject_id", group_id=IdMap().numbers(group, table)).unique().sort("subject_id")
     if len(twice := groups.filter(pl.col("subject_id").is_duplicated())):
         raise WardcastError(f"Table {table} puts subject {twice[0, 0]} in two groups. Give each subject one.")

@@ -5,9 +5,12 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import IO, NamedTuple
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
@@ -20,6 +23,13 @@ from wardcast.sources.spec import Table
 BLOCK_BYTES = 2**20  # also the longest row
 HEAD_BYTES = 2**16
 SEPARATORS = ",;\t|"
+OPEN_QUOTE = "a quote opens here and swallows the rows after it. Close or remove it."
+
+
+class Layout(NamedTuple):
+    header_line: int
+    separator: str
+    width: int
 
 
 def head_lines(file: File, head: bytes, encoding: str) -> list[str]:
@@ -68,59 +78,96 @@ def _find_header(file: File, lines: list[str], columns: Sequence[str]) -> tuple[
     return -back, separator, header
 
 
+class _LineCounter(io.RawIOBase):
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream, self.lines = stream, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        block = self.stream.read(size)
+        self.lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        return block
+
+
 def read_delimited(file: File, table: Table, columns: Sequence[str], counts: Counter[str]) -> Cells:
     with file.open() as stream:
         head = stream.read(HEAD_BYTES)
-        lines = head_lines(file, head, table.encoding)
-        line, separator, header = _find_header(file, lines, columns)
-        places, refused = locate_columns(header, columns, file.name), []
-        is_small = len(head) < HEAD_BYTES
-        if is_small and not any(map(str.strip, lines[line:])) and len(lines) < HEADER_WITHIN:
-            return
+    lines = head_lines(file, head, table.encoding)
+    line, separator, header = _find_header(file, lines, columns)
+    places, layout = locate_columns(header, columns, file.name), Layout(line, separator, len(header))
+    if len(head) < HEAD_BYTES and not any(map(str.strip, lines[line:])) and len(lines) < HEADER_WITHIN:
+        return
+    skipped = Counter[str]()
+    with file.open() as stream:
+        counter = _LineCounter(stream)
+        for batch in _parse(file, counter, table, layout, set(places.values()), skipped):
+            yield line + 1, {column: batch[str(place)] for column, place in places.items()}
+            line += len(batch)
+    counts.update(skipped, rows_read=skipped.total())
+    if counter.lines > line + skipped.total():
+        _refuse_stray_quotes(file, table, layout)
 
-        def on_misfit(row: pyarrow.csv.InvalidRow) -> str:
-            is_blank = not row.text.strip(f' "\x1a{SEPARATORS}')
-            if is_blank or table.bad_rows == "drop":
-                counts.update({"rows_read": 1, "dropped_blank" if is_blank else "dropped_malformed": 1})
-                return "skip"
-            refused.append(row)
-            return "error"
 
-        used = {str(place): pa.string() for place in (*places.values(), len(header) - 1)}
-        options = (
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=BLOCK_BYTES, skip_rows=line, encoding=table.encoding,
-                column_names=[str(place) for place in range(len(header))],
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_misfit
-            ),
-            pyarrow.csv.ConvertOptions(column_types=used, include_columns=list(used)),
-        )  # fmt: skip
-        try:
-            if is_small:
-                batches = pyarrow.csv.read_csv(io.BytesIO(head), *options).to_batches()
-            else:
-                stream.seek(0)
-                batches = pyarrow.csv.open_csv(stream, *options)
-            last_cell = ""
-            for batch in filter(len, batches):
-                yield line + 1, {column: batch[str(place)] for column, place in places.items()}
-                line, last_cell = line + len(batch), batch[str(len(header) - 1)][-1].as_py()
-            if re.search(r"[\r\n]", last_cell):  # the parser lets an open quote run to the end of the file
-                stream.seek(max(0, stream.tell() - 16))
-                if not stream.read().rstrip(b"\r\n\0 ").endswith(b'"'):
-                    raise WardcastError(f"{file.name}, row {line}: a quote is never closed. Close or remove it.")
-        except UnicodeError as error:
+def _refuse_stray_quotes(file: File, table: Table, layout: Layout) -> None:
+    """Some cell spans lines. If those lines are rows, a quote that was meant as text has swallowed them."""
+
+    def fields(count: int) -> str:
+        return f"[^{layout.separator}\n]*([{layout.separator}][^{layout.separator}\n]*){{{count - 1}}}"
+
+    row, width = layout.header_line + 1, layout.width
+    with file.open() as stream:
+        for batch in _parse(file, stream, table, layout, set(range(width)), Counter()):
+            for place in range(width):
+                rows = f"^{fields(width - place)}(\n{fields(width)}|\n\r?)*\n{fields(place + 1)}\\s*$"
+                if width > 1 and len(found := pl.Series(batch[str(place)]).str.contains(rows).arg_true()):
+                    raise WardcastError(f"{file.name}, row {row + found[0]}: {OPEN_QUOTE}")
+            row += len(batch)
+
+
+def _parse(
+    file: File, stream: IO[bytes] | io.RawIOBase, table: Table, layout: Layout, places: set[int], skipped: Counter[str]
+) -> Iterator[pa.RecordBatch]:
+    """The rows below the header. A column is named by its place."""
+    refused = []
+
+    def on_misfit(row: pyarrow.csv.InvalidRow) -> str:
+        is_blank = not row.text.strip(f' "\x1a{SEPARATORS}')
+        if is_blank or (table.bad_rows == "drop" and "\n" not in row.text):
+            skipped["dropped_blank" if is_blank else "dropped_malformed"] += 1
+            return "skip"
+        refused.append(row)
+        return "error"
+
+    used = {str(place): pa.string() for place in places}
+    options = (
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=BLOCK_BYTES, skip_rows=layout.header_line, encoding=table.encoding,
+            column_names=[str(place) for place in range(layout.width)],
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_misfit
+        ),
+        pyarrow.csv.ConvertOptions(column_types=used, include_columns=list(used)),
+    )  # fmt: skip
+    try:
+        yield from filter(len, pyarrow.csv.open_csv(stream, *options))
+    except UnicodeError as error:
+        raise _not_encoded(file, table.encoding) from error
+    except pa.ArrowInvalid as error:
+        if "UTF8" in str(error):
             raise _not_encoded(file, table.encoding) from error
-        except pa.ArrowInvalid as error:
-            if "UTF8" in str(error):
-                raise _not_encoded(file, table.encoding) from error
-            if not refused:
-                raise WardcastError(
-                    f"{file.name} cannot be read: {error}. Look for a quote that is never closed."
-                ) from error
+        if not refused:
             raise WardcastError(
-                f"{file.name}, row {refused[0].number}: it has {refused[0].actual_columns} fields and the header has "
-                f"{len(header)}, so it is cut short or misaligned. Correct it, or set `bad_rows: drop` in the spec."
+                f"{file.name} cannot be read: {error}. Look for a quote that is never closed."
             ) from error
+        cause = (
+            OPEN_QUOTE
+            if "\n" in refused[0].text
+            else (
+                f"it has {refused[0].actual_columns} fields and the header has {layout.width}, so it is cut short or "
+                "misaligned. Correct it, or set `bad_rows: drop` in the spec."
+            )
+        )
+        raise WardcastError(f"{file.name}, row {refused[0].number}: {cause}") from error

@@ -14,7 +14,8 @@ from wardcast.records.ids import canonical_ids
 from wardcast.sources.cells import FILE, ROW, as_text, refusal, trimmed, without_fillers
 from wardcast.sources.headers import FILE_NAME
 from wardcast.sources.numbers import NumberReader
-from wardcast.sources.spec import ColumnRule, Join, Table
+from wardcast.sources.spec import ColumnRule, Join, Table, TimeRule
+from wardcast.sources.times import SPELLING, TimeReader
 
 MATCHED = "@matched"
 
@@ -40,17 +41,38 @@ def _keys(rows: pl.DataFrame, columns: Sequence[str]) -> list[pl.Series]:
     return [canonical_ids(as_text(rows[name])).alias(f"@key{place}") for place, name in enumerate(columns)]
 
 
-def lookup_table(join: Join, other: pl.DataFrame) -> pl.DataFrame:
+def by_size(values: pl.Series) -> pl.Series:
+    """Text that is all numbers, as numbers: 9 is less than 10."""
+    numbers = values.str.replace(",", ".").cast(pl.Float64, strict=False) if values.dtype == pl.String else values
+    return numbers if numbers.null_count() == values.null_count() else values
+
+
+def _rank(other: pl.DataFrame, column: str, table: Table) -> pl.Series:
+    """What `min` and `max` compare: numbers by size, and dates by time."""
+    values = by_size(without_fillers(other[column]) if other[column].dtype == pl.String else other[column])
+    if values.dtype == pl.String and values.str.to_lowercase().str.contains(SPELLING).any():
+        return TimeReader(table, NumberReader(table)).read(TimeRule(column=column), other).time
+    return values
+
+
+def lookup_table(join: Join, other: pl.DataFrame, table: Table) -> pl.DataFrame:
     """One row per key. A key with two different rows would double the rows that meet it, so `pick` must choose."""
     keys = _keys(other, list(join.by.values()))
     names, taken = [key.name for key in keys], list(join.take)
-    rows = other.select(*keys, **{name: pl.col(source) for name, source in join.take.items()}).drop_nulls(names)
+    for place, column in enumerate(join.by.values()):
+        if column in (table.subject, table.visit):  # NA is nobody's id, though it may be a test's name
+            keys[place] = without_fillers(keys[place])
+    rows = other.select(*keys, **{name: pl.col(source) for name, source in join.take.items()})
+    if join.pick in ("min", "max"):
+        rows = rows.with_columns(_rank(other, source, table).alias(f"@{name}") for name, source in join.take.items())
+    rows = rows.drop_nulls(names)
     if join.pick == "commonest":
         counted = rows.drop_nulls(taken).group_by(rows.columns).len("@uses")
         rows = counted.sort("@uses", *taken, descending=[True] + [False] * len(taken))
         rows = rows.unique(names, keep="first").drop("@uses")
     elif join.pick:
-        rows = rows.group_by(names).agg(getattr(pl.col(name), join.pick)() for name in taken)
+        place = getattr(pl.Expr, f"arg_{join.pick}")
+        rows = rows.group_by(names).agg(pl.col(name).get(place(pl.col(f"@{name}"))) for name in taken)
     elif (twice := (rows := rows.unique()).select(names).is_duplicated()).any():
         example = ", ".join(rows.filter(twice).sort(names).select(names).row(0))
         raise WardcastError(
@@ -65,7 +87,7 @@ class Deriver:
 
     def __init__(self, name: str, table: Table, lookups: Sequence[pl.DataFrame], counts: Counter[str]) -> None:
         self.name, self.table, self.lookups, self.counts = name, table, lookups, counts
-        self.numbers = NumberReader(table.decimal)
+        self.numbers = NumberReader(table)
 
     def derive(self, rows: pl.DataFrame) -> pl.DataFrame:
         self.counts["rows_read"] += len(rows)
@@ -88,7 +110,7 @@ class Deriver:
                 raise refusal(rows, cells, unreadable, "is not a number", remedy)
             rows = self._keep(rows.with_columns(numbers.alias(name)), ~unreadable, "unreadable_number")
         for name, rule in self.table.columns.items():
-            rows = rows.with_columns(self._column(rule, rows).alias(name))
+            rows = rows.with_columns(self._column(name, rule, rows).alias(name))
         for cause, sql in self.table.refuse.items():
             if len(wrong := evaluate(sql, rows, self.name, condition=True).arg_true()):
                 where = f"{rows[wrong[0], FILE]}, row {rows[wrong[0], ROW]}"
@@ -103,7 +125,7 @@ class Deriver:
         self.counts[f"dropped_{reason}"] += int((~keep).sum())
         return rows.filter(keep)
 
-    def _column(self, rule: ColumnRule, rows: pl.DataFrame) -> pl.Series:
+    def _column(self, name: str, rule: ColumnRule, rows: pl.DataFrame) -> pl.Series:
         values = evaluate(rule.sql, rows, self.name)
         if rule.model_fields_set == {"sql"}:
             return (
@@ -115,13 +137,16 @@ class Deriver:
         text = distinct = given.drop_nulls().unique()
         if rule.pattern:
             text = text.str.extract(rule.pattern)
+            if text.has_nulls():
+                unmatched = given.is_in(distinct.filter(text.is_null()).implode())
+                self.counts[f"cells_unmatched_by_{name}"] += int(unmatched.sum())
         for pattern, replacement in rule.replace.items():
             text = text.str.replace_all(pattern, replacement)
         text = text.str.strip_chars().replace({"": None} | rule.map)
         if rule.tidy == "integer":
             text = text.str.replace(r"^0*(\d+?)(\.0*)?$", "${1}")
         elif rule.tidy == "drug_name":
-            text = pl.Series([name and drug_name(name) for name in text], dtype=pl.String)
+            text = pl.Series([drug and drug_name(drug) for drug in text], dtype=pl.String)
         if rule.matches:
             hits = distinct.filter(text.str.contains(_word_pattern(rule.matches)))
             return given.is_in(hits.implode()).fill_null(False)

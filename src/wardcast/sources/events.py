@@ -60,7 +60,7 @@ class EventMaker:
 
     def __init__(self, name: str, table: Table, ids: Ids, known: pl.Series | None, counts: Counter[str]) -> None:
         self.name, self.table, self.ids, self.known, self.counts = name, table, ids, known, counts
-        self.numbers = NumberReader(table.decimal)
+        self.numbers = NumberReader(table)
         self.times = TimeReader(table, self.numbers)
         self.by_output: dict[str, Counter[str]] = {}
         self.described = DESCRIBED.to_frame()
@@ -116,13 +116,17 @@ class EventMaker:
         if event.is_static:
             return rows.with_columns(pl.lit(None, pl.Datetime("us")).alias(TIME), pl.lit(0, pl.UInt8).alias(FATE))
         # A birth gives an age, and must not come after a newborn's first events.
-        read = self.times.read(event.time, rows, day_ends=not event.code.startswith("MEDS_BIRTH"))
+        read = self.times.read(event.time, rows, day_ends=not event.code.startswith("MEDS_BIRTH"), among=event.where)
         time = read.time + timedelta(hours=event.lag_hours or 0)
         if event.available:
-            available = self.times.read(event.available, rows)
+            available = self.times.read(event.available, rows, among=event.where)
             stated = pl.max_horizontal(available.time, read.time)
             instead = time if event.lag_hours is not None else None
-            time = pl.select(pl.when(available.time.is_not_null()).then(stated).otherwise(instead)).to_series()
+            # A time before the draw is a placeholder, which a lag outranks.
+            is_stated = available.time.is_not_null() & (
+                (available.time >= read.time).fill_null(True) | (instead is None)
+            )
+            time = pl.select(pl.when(is_stated).then(stated).otherwise(instead)).to_series()
             read = Times(time, read.unreadable | available.unreadable, read.out_of_bounds | available.out_of_bounds)
         return rows.with_columns(time.alias(TIME), _time_fate(read))
 

@@ -135,6 +135,8 @@ def _spill_all(stages: Stages) -> tuple[dict[str, Any], bool]:
         if event.code.startswith(("LAB/", "LOINC/")) and event.available is None and event.lag_hours is None
     ]
     report = {"source": spec.name, "tables": tables, "tables_absent": absent, "draw_time_only": drawn}
+    if isinstance(stages.origin, FileTables):
+        report["files_not_read"] = stages.origin.unread(list(spec.tables.values()))
     if dropped := _dropped(report):
         log.warning(dropped)
     return report, "zoned" in clocks
@@ -142,13 +144,17 @@ def _spill_all(stages: Stages) -> tuple[dict[str, Any], bool]:
 
 def _dropped(report: dict[str, Any]) -> str:
     """The rows that were dropped for a fault, as against those that the spec leaves out."""
-    faults = [
-        f"{count:,} of {name} ({reason.removeprefix('dropped_').replace('_', ' ')})"
-        for name, counts in report["tables"].items()
-        for reason, count in counts.items()
-        if reason.startswith("dropped_") and reason not in ("dropped_blank", "dropped_empty", "dropped_filtered")
-    ]
-    return f"Rows dropped: {'; '.join(faults)}." if faults else ""
+    faults = []
+    for name, counts in report["tables"].items():
+        by_output = sum(map(Counter, counts.get("outputs", {}).values()), Counter[str]())
+        for key in dict.fromkeys([*counts, *(f"dropped_{reason}" for reason in by_output if "time" in reason)]):
+            reason = key.removeprefix("dropped_")
+            if key.startswith("cells_"):
+                faults.append(f"{counts[key]:,} {key.replace('_', ' ')} in {name}")
+            elif reason != key and reason not in ("blank", "empty", "filtered"):
+                count = max(counts.get(key, 0), by_output[reason])  # a row may lose one event and keep another
+                faults.append(f"{count:,} of {name} ({reason.replace('_', ' ')})")
+    return f"Dropped: {'; '.join(faults)}." if faults else ""
 
 
 def _folders(stages: Stages, path: str) -> list[Path]:

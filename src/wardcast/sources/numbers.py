@@ -4,7 +4,9 @@ from collections import defaultdict
 
 import polars as pl
 
-from wardcast.sources.cells import refusal
+from wardcast.sources.catalog import TEXT
+from wardcast.sources.cells import FILE, refusal
+from wardcast.sources.spec import Dialect
 
 COMPARATOR = r"^(<=|>=|[<>≤≥=])\s*"
 # 1,234 is a thousand or a little over one. These spellings have one reading only.
@@ -21,8 +23,8 @@ def _has(text: pl.Series, pattern: str, mark: str) -> pl.Series:
 class NumberReader:
     """Reads one table's numbers. It remembers which decimal marks each column has shown."""
 
-    def __init__(self, decimal: str | None) -> None:
-        self.decimal = decimal
+    def __init__(self, dialect: Dialect) -> None:
+        self.decimal, self.thousands = dialect.decimal, dialect.thousands
         self.marks: dict[str, set[str]] = defaultdict(set)
         self.assumed: dict[
             tuple[str, str], Exception
@@ -44,7 +46,9 @@ class NumberReader:
             self.marks[text.name] |= {mark for mark in OTHER if certain[mark].any()}
             usual = self._usual_mark(text, distinct, spelled, rows)
             reading = {mark: reading[mark] & (~either | (mark == usual)) for mark in OTHER}
-        read = pl.lit(numbers) if "." in reading else pl.when(~spelled.str.contains(".", literal=True)).then(numbers)
+        elif self.decimal == ",":
+            reading[","] &= ~self._lone_points(text, distinct, spelled, rows)
+        read = pl.lit(numbers)
         for mark, applies in reading.items():
             number = spelled.str.replace_all(f"[{OTHER[mark]} ']", "").str.replace(",", ".", literal=True)
             read = pl.when(applies).then(number.cast(pl.Float64, strict=False)).otherwise(read)
@@ -52,6 +56,17 @@ class NumberReader:
         if found.equals(numbers):
             return text.cast(pl.Float64, strict=False)
         return text.replace_strict(distinct, found, return_dtype=pl.Float64)
+
+    def _lone_points(self, text: pl.Series, distinct: pl.Series, spelled: pl.Series, rows: pl.DataFrame) -> pl.Series:
+        """Which spellings like 7.412 are decimals among decimal commas. Typed cells are always written with a point."""
+        either = _has(spelled, EITHER, ".")
+        if not either.any() or not all(name.lower().removesuffix(".gz").endswith(TEXT) for name in rows[FILE].unique()):
+            return either
+        if self.thousands is None:
+            remedy = 'Set `thousands` for this table in the spec: "." if it is a thousand, or "" if it is a decimal.'
+            wrong = text.is_in(distinct.filter(either).implode())
+            raise refusal(rows, text, wrong, "could have a decimal mark or a thousands separator", remedy)
+        return either & (self.thousands != ".")
 
     def _usual_mark(self, text: pl.Series, distinct: pl.Series, spelled: pl.Series, rows: pl.DataFrame) -> str:
         """The mark by which 1,234 and 1.234 are read: the only one in the column. Without any, 1.234 is a decimal."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -14,7 +15,9 @@ from wardcast.documents import read_yaml
 from wardcast.errors import WardcastError, suggest
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-AGGREGATE = re.compile(r"(?i)\b(min|max|sum|avg|count|median|first|last|lag|lead|stddev|variance)\s*\(")
+AGGREGATE = re.compile(
+    r"(?i)\b(min|max|sum|avg|count|median|first|last|lag|lead|corr|(std|var|covar|quantile|percentile)\w*|\w+_(agg|value))\s*\("
+)
 CELL = "cell"  # within an event that has `each`: the column in hand
 
 
@@ -31,6 +34,14 @@ def _zone(name: str) -> str:
         return ZoneInfo(name).key
     except (KeyError, OSError) as error:
         raise ValueError("not a time zone, such as Europe/Copenhagen") from error
+
+
+def _whole_date(pattern: str) -> str:
+    if re.search(r"%-?[yD]|%x", pattern):
+        raise ValueError("a year of two digits could be in either century. Add the century in a derived column")
+    if not re.search(r"%[-_0]?[dejFs+cv]", pattern):
+        raise ValueError("a time needs its day. Add the period's last day in a derived column")
+    return pattern
 
 
 def _or_just(key: str) -> BeforeValidator:
@@ -51,6 +62,7 @@ def sql_columns(sql: str | None) -> list[str]:
 
 
 Sql = Annotated[str, AfterValidator(_parsed)]
+Format = Annotated[str, AfterValidator(_whole_date)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
 
@@ -61,7 +73,7 @@ class Section(BaseModel):
 
 class TimeRule(Section):
     column: str  # or a template, such as "{date} {hour}:{minute}"
-    format: str | None = None
+    format: Format | None = None
     date_only: bool | None = None  # None: only the values without a time of day are
     plus: float | str = 0.0  # a number, or a column of them
     unit: Literal["seconds", "minutes", "hours", "days", "years"] = "minutes"
@@ -106,6 +118,8 @@ class ColumnRule(Section):
                 pl.Series([""]).str.contains(pattern)
             except pl.exceptions.PolarsError as error:
                 raise ValueError(f"{pattern} is not a regular expression") from error
+        if self.pattern and not re.search(r"(?<!\\)\((?!\?[a-z]*[:)])", self.pattern):
+            raise ValueError("`pattern` needs a group in brackets: the part to keep")
         return self
 
 
@@ -142,13 +156,29 @@ class Event(Rows):
     def is_static(self) -> bool:
         return self.time.column == "static"
 
+    @model_validator(mode="after")
+    def static_facts_are_always_known(self) -> Self:
+        if self.is_static and (self.available or self.lag_hours):
+            raise ValueError("a static fact is seen from the first step, so it cannot wait. Give it a `time` instead")
+        return self
+
+    def times(self) -> list[TimeRule]:
+        return [rule for rule in (None if self.is_static else self.time, self.available) if rule]
+
     def expanded(self) -> list[tuple["Event", str | None]]:
         """One event per column of `each`, with that column."""
-        named = [
-            (self.model_copy(update={key: text.replace("{name}", name) for key, text in self._templates()}), column)
-            for column, name in self.each.items()
-        ]
+        named = [(self._of(column, name), column) for column, name in self.each.items()]
         return [*named] or [(self, None)]
+
+    def _of(self, column: str, name: str) -> "Event":
+        """A time rule names its real column, as what is learned of one column says nothing of the next."""
+        texts = {key: text.replace("{name}", name) for key, text in self._templates()}
+        rules = {
+            key: rule.model_copy(update={"column": rule.template.replace(f"{{{CELL}}}", f"{{{column}}}")})
+            for key in ("time", "available")
+            if (rule := getattr(self, key)) and not self.is_static
+        }
+        return self.model_copy(update=texts | rules)
 
     def _templates(self) -> list[tuple[str, str]]:
         return [(key, text) for key in ("code", "description", "loinc") if (text := getattr(self, key))]
@@ -184,8 +214,9 @@ class Dialect(Section):
 
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
+    thousands: Literal[".", ""] | None = None  # what 1.234 holds, where decimals have a comma
     day_first: bool | None = None
-    time_format: str | None = None
+    time_format: Format | None = None
     time_zone: Annotated[str, AfterValidator(_zone)] | None = None
     missing: Names = []
     bad_rows: Literal["stop", "drop"] = "stop"
@@ -281,7 +312,28 @@ class Spec(Dialect):
                 raise ValueError(f"table {name} has no `subject`: name the column that identifies the patient")
         for name in [*self.tables, *(section.table for section in (self.subjects, self.visits) if section)]:
             self._require_acyclic(name, [])
+        if self.visits and not (self.tables[self.visits.table].visit and self.tables[self.visits.table].subject):
+            raise ValueError(f"table {self.visits.table} lists the visits, so it needs `subject` and `visit`")
+        for name, table in self.tables.items():
+            self._require_one_dialect(name, table)
         return self
+
+    def _require_one_dialect(self, name: str, table: Table) -> None:
+        """A column that a join takes is read as this table's own are."""
+        rules = [rule for event in table.events for rule in event.times()]
+        rules += [rule for sidecar in table.sidecars for rule in sidecar.times.values()]
+        melted = [column for event in table.events for column in event.each]
+        read_as = {
+            ("time_zone", "day_first", "time_format"): [*melted, *(c for rule in rules for c in rule.reads())],
+            ("decimal",): [*melted, *table.numbers, *(event.value.column for event in table.events if event.value)],
+        }
+        for join, (keys, columns) in product(table.join, read_as.items()):
+            differing = [key for key in keys if getattr(table, key) != getattr(self.tables[join.table], key)]
+            if differing and (taken := sorted(join.take.keys() & set(columns))):
+                raise ValueError(
+                    f"table {name} takes {taken[0]} from {join.table}, whose `{differing[0]}` differs. "
+                    "Set it alike in both"
+                )
 
     def _require_acyclic(self, name: str, through: list[str]) -> None:
         if name not in self.tables:

@@ -21,7 +21,7 @@ class SqliteTables(SqlTables):
             raise WardcastError(f"{path} is not a file. Write sqlite:///relative.db or sqlite:////absolute.db.")
         self.path = path
         with self._explained("its list of tables"):
-            self._connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
+            self._connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, check_same_thread=False)
             self.relations = [Relation("main", name) for (name,) in self._connection.execute(CATALOGUE)]
 
     def close(self) -> None:

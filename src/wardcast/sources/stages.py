@@ -55,7 +55,7 @@ class Stages:
         table = self.spec.tables[name]
         if not table.outputs:
             counts = self._stage(name, "rows", self._keep_rows)["counts"]
-            kept = 2 * counts.get("rows_read", 0) - sum(counts.values())
+            kept = counts.get("rows_read", 0) - sum(n for key, n in counts.items() if key.startswith("dropped_"))
             return {"counts": counts | {"rows_looked_up": kept}, "clocks": {}}
         if not (self.folder(name, "spill") / ACCOUNT).is_file():
             return self._stage(name, "spill", self._spill)
@@ -93,15 +93,20 @@ class Stages:
         table = self.spec.tables[listed.table]
         rows, times = (
             self.whole(listed.table, [*self.looked_up[listed.table], FILE, ROW]),
-            TimeReader(table, NumberReader(table.decimal)),
+            TimeReader(table, NumberReader(table)),
         )
         spans = {
             "subject_id": ids_of(rows, table.subject or "", self.ids.subjects),
             "visit": ids_of(rows, table.visit or "", self.ids.visits),
-            "start": times.read(listed.start, rows).time,
-            "end": times.read(listed.end, rows).time,
+            "start": times.read(listed.start, rows, day_ends=False).time,
+            "end": (end := times.read(listed.end, rows)).time,
         }
-        return pl.DataFrame(spans).drop_nulls(["subject_id", "visit", "start"]).sort("start", "visit")
+        return (
+            pl.DataFrame(spans)
+            .filter(~end.unreadable & ~end.out_of_bounds)
+            .drop_nulls(["subject_id", "visit", "start"])
+            .sort("start", "visit")
+        )
 
     def _stage(self, name: str, stage: str, fill: Callable[[str, Path], dict[str, Any]]) -> dict[str, Any]:
         folder, waits = self.folder(name, stage), list(RETRY_SECONDS)
@@ -122,9 +127,12 @@ class Stages:
         table = self.spec.tables[name]
         if not self.found[name]:
             return
-        lookups = [
-            lookup_table(join, self.whole(join.table, [*join.by.values(), *join.take.values()])) for join in table.join
-        ]
+        lookups = []
+        for join in table.join:
+            other = self.whole(
+                join.table, [*join.by.values(), *join.take.values(), *([FILE, ROW] if join.pick else [])]
+            )
+            lookups.append(lookup_table(join, other, self.spec.tables[join.table]))
         wanted = [*(table.output_columns() if table.outputs else ()), *self.looked_up.get(name, ())]
         deriver = Deriver(name, table, lookups, counts)
         for chunk in self.origin.read(table, table.raw_columns(wanted), counts):

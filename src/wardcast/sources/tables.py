@@ -49,6 +49,11 @@ class FileTables:
         files = matching(self.files, table.file)
         return None if not files else files[0].name if len(files) == 1 else f"{len(files):,} files"
 
+    def unread(self, tables: Sequence[Table]) -> list[str]:
+        """The names of up to 50 files that none of the tables takes."""
+        taken = {file.name for table in tables for file in matching(self.files, table.file)}
+        return [file.name.rpartition("/")[2] for file in self.files if file.name not in taken][:50]
+
     def read(self, table: Table, columns: Sequence[str], counts: Counter[str]) -> Generator[pl.DataFrame, None, None]:
         skipped = Counter[str]()  # the other thread's own
         yield from ahead(self._chunks(table, columns, skipped))

@@ -25,7 +25,7 @@ SPELLING = (
     r"(?:(?<second>[:.]\d\d?|\d\d)(?:[.,](?<fraction>\d+))?)?"
     r" *(?<noon>[ap])?(?:\.?m\.?)? *(?<zone>z|utc|[+-]\d\d(?::?\d\d)?)?)?$"
 )
-FEWEST_MIDNIGHTS = 3  # so many times that are all midnight are dates
+FEWEST_MIDNIGHTS = 3  # so many, if they are over four in five of a column, may be dates
 
 
 class Times(NamedTuple):
@@ -41,12 +41,15 @@ class TimeReader:
         self.table, self.numbers = table, numbers
         self.clocks: dict[bool, str] = {}  # zoned or not: a column that is
         self.day_first: dict[str, bool] = {}
-        self.midnights: dict[str, Counter[bool]] = defaultdict(Counter)
+        self.midnights: dict[tuple[str, str | None], Counter[bool]] = defaultdict(Counter)
 
-    def read(self, rule: TimeRule, rows: pl.DataFrame, *, day_ends: bool = True) -> Times:
-        """A date without a time of day is the end of that day, when it is certainly known."""
+    def read(self, rule: TimeRule, rows: pl.DataFrame, *, day_ends: bool = True, among: str | None = None) -> Times:
+        """A date without a time of day is the end of that day, when it is certainly known.
+
+        `among` names the selection of rows: one kind of event may have dates where the others have times.
+        """
         text = without_fillers(fill_template(rule.template, rows))
-        time = self._parse(text, rule, rows, day_ends)
+        time = self._parse(text, rule, rows, day_ends, among)
         unreadable = self._refuse(rows, text, time, "is not a date and time", "Set `time_format` for this table")
         if rule.plus:
             offset = pl.repeat(rule.plus, len(rows), eager=True)
@@ -60,7 +63,7 @@ class TimeReader:
             time += (offset * MICROSECONDS[rule.unit]).round().cast(pl.Int64).cast(pl.Duration("us"))
         outside = unreadable & False
         if rule.otherwise and len(empty := (time.is_null() & ~unreadable).arg_true()):
-            other = self.read(rule.otherwise, rows[empty], day_ends=day_ends)
+            other = self.read(rule.otherwise, rows[empty], day_ends=day_ends, among=among)
             time, unreadable, outside = (
                 ours.clone().scatter(empty, theirs)
                 for ours, theirs in zip((time, unreadable, outside), other, strict=True)
@@ -72,10 +75,10 @@ class TimeReader:
         return Times(time.set(outside, None) if outside.any() else time, unreadable, outside)
 
     def finish(self, where: str) -> None:
-        for column, seen in self.midnights.items():
-            if seen[True] >= FEWEST_MIDNIGHTS and not seen[False]:
+        for (column, _), seen in self.midnights.items():
+            if seen[True] >= FEWEST_MIDNIGHTS and seen[True] > 4 * seen[False]:
                 raise WardcastError(
-                    f'{where}, column "{column}": every time is midnight. If these are dates, their events would be '
+                    f'{where}, column "{column}": nearly every time is midnight. If these are dates, their events would be '
                     f"seen up to a day early: write the time as {{column: {column}, date_only: true}} in the spec. "
                     "If they did happen at midnight, write date_only: false."
                 )
@@ -86,7 +89,9 @@ class TimeReader:
             raise refusal(rows, text, unreadable, cause, f"{remedy}, or set `bad_rows: drop` in the spec.")
         return unreadable
 
-    def _parse(self, text: pl.Series, rule: TimeRule, rows: pl.DataFrame, day_ends: bool) -> pl.Series:
+    def _parse(
+        self, text: pl.Series, rule: TimeRule, rows: pl.DataFrame, day_ends: bool, among: str | None
+    ) -> pl.Series:
         # Times come in runs, which are cheaper to find than distinct values.
         begins = text.ne_missing(text.shift()) & text.is_not_null()
         distinct, own_format = text.filter(begins), rule.format
@@ -95,17 +100,23 @@ class TimeReader:
         if distinct.is_empty():
             return text.cast(pl.Datetime("us"), strict=False).clear(len(text))
         found = self._formatted(distinct, own_format) if own_format else self._spelled(distinct, text, rows)
+        run = pl.select(pl.when(text.is_not_null()).then(begins.cum_sum() - 1)).to_series()
+        if rule.date_only and (stated := found["offset"].is_not_null() & found["local"].is_not_null()).any():
+            remedy = "Cut it to its local date in a derived column, and set `time_zone`."
+            raise refusal(
+                rows, text, stated.gather(run).fill_null(False), "is a date with a zone, so its day is in doubt", remedy
+            )
         local, has_zone = pl.col("local"), pl.col("offset").is_not_null()
         is_date = pl.col("is_date") | bool(rule.date_only)
         if rule.date_only is False:
             is_date = pl.lit(False)
         elif rule.date_only is None and day_ends and not rule.plus:
             clocked = found.select(pl.when(~is_date).then(local == local.dt.truncate("1d"))).to_series()
-            seen = self.midnights[text.name]
-            seen[False] += int((~clocked).sum())
-            seen[True] += 0 if seen[False] else int(text.is_in(distinct.filter(clocked).implode()).sum())
-        # An offset counts from the start of a day.
-        day = local.dt.truncate("1d") + (END_OF_DAY if day_ends and (not rule.plus or rule.date_only) else timedelta())
+            clocked = clocked.gather(run)
+            self.midnights[text.name, among].update({True: int(clocked.sum()), False: int((~clocked).sum())})
+        # An offset in hours or less counts from the start of a day.
+        is_day = not rule.plus or rule.date_only or rule.unit in ("days", "years")
+        day = local.dt.truncate("1d") + (END_OF_DAY if day_ends and is_day else timedelta())
         found = found.with_columns(pl.when(is_date).then(day).otherwise(local).alias("local"))
         time = local - pl.duration(minutes=pl.col("offset").fill_null(0), time_unit="us")
         if zone := self.table.time_zone:
@@ -117,7 +128,6 @@ class TimeReader:
             time = pl.when(has_zone).then(time).otherwise(pl.coalesce(utc(local), utc(local + timedelta(hours=1))))
         for zoned in found.drop_nulls("local").select(has_zone | bool(zone)).to_series().unique():
             self.clocks.setdefault(zoned, text.name)
-        run = pl.select(pl.when(text.is_not_null()).then(begins.cum_sum() - 1)).to_series()
         return found.select(time).to_series().gather(run)
 
     def _formatted(self, text: pl.Series, own_format: str) -> pl.DataFrame:

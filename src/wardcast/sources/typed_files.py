@@ -48,7 +48,15 @@ def read_sheets(file: File) -> dict[str, pl.DataFrame]:
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise WardcastError(f"{file.name} cannot be read as a workbook: {cause}. Save it again, or as CSV.") from error
-    return {name: sheet.to_polars() for name, sheet in sheets.items() if sheet.height}
+    return {name: pl.DataFrame(map(_as_shown, sheet.to_polars())) for name, sheet in sheets.items() if sheet.height}
+
+
+def _as_shown(cells: pl.Series) -> pl.Series:
+    """Excel stores a time of day on its first date, and a date as its midnight."""
+    cells = cells.str.replace(r"^1899-12-3[01] ", "")
+    midnights = cells.str.contains(r"^\d{4}-\d\d-\d\d 00:00:00$").sum()
+    are_dates = 2 * midnights >= cells.str.contains(r"^\d{4}-\d\d-\d\d ").sum()
+    return cells.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}") if are_dates else cells
 
 
 def read_workbook(file: File, table: Table, columns: Sequence[str], counts: Counter[str]) -> Cells:
