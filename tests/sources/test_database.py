@@ -21,6 +21,7 @@ from wardcast.sources.database import open_database
 from wardcast.sources.spec import Table
 
 AWKWARD = ['say "no"', "two\nlines", "a\r\nb\r", "a,b", "\\.", "\\N", "", None, " µ°≥ ", '"', "\ufeffmark", "\n\n"]
+TIDIED = [None if text in (None, "\\N", "NULL") else text.strip() or None for text in AWKWARD]
 # The sockets' buffers hold far less than this, so the server is still sending when the first chunks have been read.
 READINGS, PADDING = 30_000, 1000
 
@@ -94,7 +95,7 @@ def kill_copy(database):
 def test_awkward_text_survives_and_chunks_end_between_rows(database, monkeypatch):
     database.create("notes", "note text", [(text,) for text in AWKWARD])
     monkeypatch.setattr(postgres_tables, "CHUNK_ROWS", 1)
-    assert [chunk["note"].item() for chunk in read(database.url, "notes", ["note"])] == AWKWARD
+    assert [chunk["note"].item() for chunk in read(database.url, "notes", ["note"])] == TIDIED
     monkeypatch.setattr(postgres_tables, "CHUNK_ROWS", 5)
     chunks = read(database.url, "notes", ["note"])
     assert [len(chunk) for chunk in chunks] == [5, 5, 2]
@@ -331,7 +332,7 @@ def test_sqlite_gives_text_in_chunks(sqlite_file, monkeypatch):
     monkeypatch.setattr(sqlite, "FETCH_ROWS", 2)
     monkeypatch.setattr(sqlite, "CHUNK_ROWS", 8)
     chunks = read(f"sqlite:///{sqlite_file}", 'A"B', ["note"])
-    assert [chunk["note"].to_list() for chunk in chunks] == [AWKWARD[:8], AWKWARD[8:]]
+    assert [chunk["note"].to_list() for chunk in chunks] == [TIDIED[:8], TIDIED[8:]]
     with open_database(f"sqlite:///{sqlite_file}") as tables:
         assert tables.names() == ["Pulses", 'a"b']
         assert tables.head("pulses", 2).rows() == [("7", "2020-01-02 03:04", "61"), ("8", "2020-01-02 03:05", "62.5")]

@@ -198,7 +198,10 @@ def test_subjects_are_hashed_and_each_visit_has_its_hospital(dirty):
 
 def test_every_row_is_accounted_for(dirty):
     tables = dirty[1]["tables"]
-    fates = {name: {key: n for key, n in tables[name].items() if key not in ("outputs", "rows_read")} for name in ROWS}
+    fates = {
+        name: {key: n for key, n in tables[name].items() if key.startswith(("rows_used", "rows_looked", "dropped_"))}
+        for name in ROWS
+    }
     assert {name: sum(fates[name].values()) for name in ROWS} == {name: len(rows) for name, rows in ROWS.items()}
     assert fates["lab"] == {
         "rows_used": 10, "dropped_not_in_lookup_lab_concept": 2, "dropped_not_in_admdad": 1, "dropped_no_subject": 1,

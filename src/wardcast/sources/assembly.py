@@ -19,11 +19,14 @@ from wardcast.sources.spill import by_subject
 
 
 def fill_visits(rows: pl.DataFrame, visits: pl.DataFrame | None, time: str, visit: str) -> tuple[pl.DataFrame, int]:
-    """Give rows without a visit the one whose span holds their time. Also returns how many got one."""
+    """Give rows without a visit the one whose span holds their time. The rows are by subject and time.
+
+    Also returns how many got one.
+    """
     if visits is None:
         return rows, 0
     loose = rows.select("subject_id", time=time, given=visit).with_row_index("place")
-    loose = loose.filter(pl.col("given").is_null() & pl.col("time").is_not_null()).sort("time")
+    loose = loose.filter(pl.col("given").is_null() & pl.col("time").is_not_null())
     ours = visits.filter(pl.col("subject_id").is_in(loose["subject_id"].unique().implode()))
     held = loose.join_asof(ours, left_on="time", right_on="start", by="subject_id", check_sortedness=False)
     held = held.filter(pl.col("visit").is_not_null() & (pl.col("time") <= pl.col("end")).fill_null(True))
@@ -39,11 +42,11 @@ def event_shards(
             repeats = flagged.filter(~rows[flagged].select(pl.struct(pl.all()).is_first_distinct()).to_series())
             rows = rows.filter(~pl.row_index().is_in(repeats.implode()))
             counts["repeated_events_merged"] += len(repeats)
-        rows, filled = fill_visits(rows.drop("distinct"), visits, "time", "visit_id")
+        ticks = rows["time"].to_physical().fill_null(-(2**63)).to_numpy()
+        rows = rows.drop("distinct")[np.lexsort((ticks, rows["subject_id"].to_numpy()))]
+        rows, filled = fill_visits(rows, visits, "time", "visit_id")
         counts["visits_found_by_time"] += filled
-        yield rows[
-            np.lexsort((rows["time"].to_physical().fill_null(-(2**63)).to_numpy(), rows["subject_id"].to_numpy()))
-        ]
+        yield rows
 
 
 def write_sidecar(sidecar: Sidecar, folders: list[Path], visits: pl.DataFrame | None, path: Path) -> int:
@@ -56,9 +59,10 @@ def write_sidecar(sidecar: Sidecar, folders: list[Path], visits: pl.DataFrame | 
             ranked = rows.with_columns(by_size(rows[name]).alias(f"@{name}") for name in others)
             largest = (pl.col(name).get(pl.col(f"@{name}").arg_max()) for name in others)
             rows = ranked.group_by(keys).agg(largest).select(rows.columns)
+        rows = rows.sort(list(dict.fromkeys(["subject_id", *sidecar.times, *sidecar.columns])))
         if sidecar.visit and sidecar.times:
             rows = fill_visits(rows, visits, next(iter(sidecar.times)), "hadm_id")[0]
-        table = rows.sort(list(dict.fromkeys(["subject_id", *sidecar.times, *rows.columns]))).to_arrow()
+        table = rows.to_arrow()
         path.parent.mkdir(exist_ok=True)
         writer = writer or pq.ParquetWriter(path, table.schema, compression="zstd")
         writer.write_table(table, row_group_size=50_000)

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wardcast.errors import WardcastError
 from wardcast.sources.spec import PLACEHOLDER
 
 FILE, ROW = "@file", "@row"  # where each row came from
-NULLS = ("", "NULL", "\\N")
+NULLS = ("NULL", "\\N")
 # In a code these may mean something: NA is sodium.
 NO_VALUE = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "-", ".")
 
@@ -25,21 +27,23 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.dt.to_string("%H:%M:%S%.6f") if column.dtype == pl.Time else column.cast(pl.String)
 
 
-def trimmed(rows: pl.DataFrame, missing: Sequence[str]) -> pl.DataFrame:
-    """Cells without surrounding blanks, and null where they are empty."""
-    words = [*NULLS, *missing]
-    return rows.with_columns(_tidied(column, words) for column in rows.drop(FILE, ROW))
+def tidied(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Text without surrounding blanks, and null where it is empty. Its end bytes show if there is work to do."""
+    _, offsets, text = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[cells.offset : cells.offset + len(cells) + 1]
+    if bounds[0] == bounds[-1]:
+        return pa.nulls(len(cells), pa.string())
+    first, last = (np.frombuffer(text, np.uint8).take(at, mode="clip") for at in (bounds[:-1], bounds[1:] - 1))
+    is_padded = min(first.min(), last.min()) <= ord(" ") or max(first.max(), last.max()) > ord("~")
+    if is_padded or missing or cells.offset or cells.null_count or any((first == ord(word[0])).any() for word in NULLS):
+        cells = pc.utf8_trim_whitespace(cells) if is_padded else cells
+        return pc.if_else(pc.is_in(cells, pa.array(["", *NULLS, *missing])), pa.scalar(None, pa.string()), cells)
+    filled = pa.py_buffer(np.packbits(bounds[1:] > bounds[:-1], bitorder="little"))
+    return pa.Array.from_buffers(pa.string(), len(cells), [filled, offsets, text])
 
 
-def _tidied(column: pl.Series, words: list[str]) -> pl.Series:
-    """Neighbouring cells are mostly equal and mostly tidy, so each run of them is looked at once."""
-    heads = column.filter(column.ne_missing(column.shift()))
-    if (heads.str.strip_chars().str.len_bytes() != heads.str.len_bytes()).any():
-        column, heads = column.str.strip_chars(), heads.str.strip_chars()
-    if (found := heads.filter(heads.is_in(words)).unique()).is_empty():
-        return column
-    is_word = column == found[0] if len(found) == 1 else column.is_in(words)
-    return pl.select(pl.when(~is_word).then(column)).to_series()
+def as_arrow(column: pl.Series) -> pa.Array:
+    return as_text(column).rechunk().to_arrow().cast(pa.string())
 
 
 def without_fillers(text: pl.Series) -> pl.Series:

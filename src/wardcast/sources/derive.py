@@ -11,7 +11,7 @@ from wardcast.documents import read_yaml
 from wardcast.errors import WardcastError
 from wardcast.records.drugs import drug_name
 from wardcast.records.ids import canonical_ids
-from wardcast.sources.cells import FILE, ROW, as_text, refusal, trimmed, without_fillers
+from wardcast.sources.cells import FILE, ROW, as_text, refusal, without_fillers
 from wardcast.sources.headers import FILE_NAME
 from wardcast.sources.numbers import NumberReader
 from wardcast.sources.spec import ColumnRule, Join, Table, TimeRule
@@ -91,7 +91,6 @@ class Deriver:
 
     def derive(self, rows: pl.DataFrame) -> pl.DataFrame:
         self.counts["rows_read"] += len(rows)
-        rows = trimmed(rows, self.table.missing)
         rows = self._keep(
             rows, rows.select(pl.any_horizontal(pl.exclude(FILE, ROW, FILE_NAME).is_not_null())).to_series(), "blank"
         )

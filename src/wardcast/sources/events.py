@@ -93,7 +93,8 @@ class EventMaker:
                     timed = self._timed(event, rows.with_columns(rows[column].alias(CELL)) if column else rows)
                 chosen = timed
                 if column:
-                    cell = without_fillers(as_text(timed[column])) if event.value else timed[column]
+                    cell = timed[column]
+                    cell = without_fillers(cell) if event.value and cell.dtype == pl.String else cell
                     empty = timed[PLACE].filter(cell.is_null()).to_numpy()
                     fates[empty] = np.minimum(fates[empty], Fate.EMPTY)
                     chosen = timed.with_columns(timed[column].alias(CELL)).filter(cell.is_not_null())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from wardcast.errors import WardcastError, suggest
-from wardcast.sources.cells import FILE, ROW
+from wardcast.sources.cells import FILE, ROW, as_arrow, tidied
 from wardcast.sources.headers import locate_columns
 from wardcast.sources.spec import Table
 
@@ -84,7 +84,8 @@ class SqlTables(ABC):
         for relation in self._relations_of(table):
             spelled, row = self._spelled(relation, columns), 1
             for chunk in self._chunks(relation, list(dict.fromkeys(spelled.values())), table.encoding):
-                cells = {name: chunk[spelled[name]] if name in spelled else pl.lit(relation.name) for name in columns}
+                text = {name: pl.Series(tidied(as_arrow(chunk[own]), table.missing)) for name, own in spelled.items()}
+                cells = {name: text[name] if name in text else pl.lit(relation.name) for name in columns}
                 place = {FILE: pl.lit(relation.label, pl.Categorical), ROW: pl.int_range(row, row + len(chunk))}
                 yield chunk.select(**cells, **place)
                 row += len(chunk)

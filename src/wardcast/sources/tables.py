@@ -13,7 +13,7 @@ import pyarrow as pa
 from wardcast.errors import WardcastError
 from wardcast.sources.ahead import ahead
 from wardcast.sources.catalog import EXCEL, PARQUET, TEXT, File, matching
-from wardcast.sources.cells import FILE, ROW
+from wardcast.sources.cells import FILE, ROW, tidied
 from wardcast.sources.delimited import read_delimited
 from wardcast.sources.spec import Table
 from wardcast.sources.typed_files import read_parquet, read_workbook
@@ -36,7 +36,7 @@ class Origin(Protocol):
         """What the table is called here, or None if it is absent."""
 
     def read(self, table: Table, columns: Sequence[str], counts: Counter[str]) -> Iterator[pl.DataFrame]:
-        """Chunks with `columns` as text, and FILE and ROW. A row that cannot be split adds to `dropped_malformed`."""
+        """Chunks with `columns` as `tidied` text, FILE and ROW. Rows that are skipped are added to `counts`."""
 
 
 class FileTables:
@@ -87,14 +87,22 @@ def _batches(file: File, table: Table, columns: Sequence[str], counts: Counter[s
     reader = read_workbook if file.suffix in EXCEL else read_parquet if file.suffix in PARQUET else read_delimited
     for first_row, cells in reader(file, table, columns, counts):
         size = len(next(iter(cells.values())))
-        yield _labelled(cells, columns, [file], np.zeros(size, np.int32), np.arange(first_row, first_row + size))
+        yield _labelled(cells, table, columns, [file], np.zeros(size, np.int32), np.arange(first_row, first_row + size))
 
 
 def _labelled(
-    cells: dict[str, pa.Array], columns: Sequence[str], files: list[File], file_of_row: np.ndarray, row: np.ndarray
+    cells: dict[str, pa.Array],
+    table: Table,
+    columns: Sequence[str],
+    files: list[File],
+    file_of_row: np.ndarray,
+    row: np.ndarray,
 ) -> pa.RecordBatch:
     arrays = {
-        name: cells[name] if name in cells else pa.array([f.stem for f in files]).take(file_of_row) for name in columns
+        name: tidied(cells[name], table.missing)
+        if name in cells
+        else pa.array([f.stem for f in files]).take(file_of_row)
+        for name in columns
     }
     source = pa.DictionaryArray.from_arrays(file_of_row, [file.name for file in files], safe=False)
     return pa.record_batch(arrays | {FILE: source, ROW: pa.array(row)})
@@ -135,4 +143,4 @@ def _together(files: list[File], table: Table, columns: Sequence[str]) -> list[p
     if len(next(iter(cells.values()))) != sizes.sum():
         return None
     row = ranges(np.full(len(files), 2), sizes)[0]
-    return [_labelled(cells, columns, files, np.arange(len(files), dtype=np.int32).repeat(sizes), row)]
+    return [_labelled(cells, table, columns, files, np.arange(len(files), dtype=np.int32).repeat(sizes), row)]

@@ -78,9 +78,9 @@ class TimeReader:
         for (column, _), seen in self.midnights.items():
             if seen[True] >= FEWEST_MIDNIGHTS and seen[True] > 4 * seen[False]:
                 raise WardcastError(
-                    f'{where}, column "{column}": nearly every time is midnight. If these are dates, their events would be '
-                    f"seen up to a day early: write the time as {{column: {column}, date_only: true}} in the spec. "
-                    "If they did happen at midnight, write date_only: false."
+                    f'{where}, column "{column}": nearly every time is midnight. If these are dates, their events '
+                    f"would be seen up to a day early: write the time as {{column: {column}, date_only: true}} in "
+                    "the spec. If they did happen at midnight, write date_only: false."
                 )
 
     def _refuse(self, rows: pl.DataFrame, text: pl.Series, read: pl.Series, cause: str, remedy: str) -> pl.Series:

@@ -10,15 +10,15 @@ import pyarrow.parquet
 
 from wardcast.errors import WardcastError, suggest
 from wardcast.sources.catalog import File
-from wardcast.sources.cells import Cells, as_text
+from wardcast.sources.cells import Cells, as_arrow
 from wardcast.sources.headers import HEADER_WITHIN, header_among, locate_columns
 from wardcast.sources.spec import Table
 
 BATCH_ROWS = 65_536
 
 
-def _as_arrow(frame: pl.DataFrame, places: dict[str, int]) -> dict[str, pa.Array]:
-    return {name: as_text(frame[:, place]).rechunk().to_arrow().cast(pa.string()) for name, place in places.items()}
+def _columns_at(frame: pl.DataFrame, places: dict[str, int]) -> dict[str, pa.Array]:
+    return {name: as_arrow(frame[:, place]) for name, place in places.items()}
 
 
 def read_parquet(file: File, table: Table, columns: Sequence[str], counts: Counter[str]) -> Cells:
@@ -29,7 +29,7 @@ def read_parquet(file: File, table: Table, columns: Sequence[str], counts: Count
             names = {column: header[place] for column, place in locate_columns(header, columns, file.name).items()}
             for batch in parquet.iter_batches(BATCH_ROWS, columns=list(set(names.values()))):
                 frame = pl.DataFrame(batch)
-                yield row, _as_arrow(frame, {column: frame.columns.index(name) for column, name in names.items()})
+                yield row, _columns_at(frame, {column: frame.columns.index(name) for column, name in names.items()})
                 row += len(frame)
         except (pa.ArrowInvalid, pl.exceptions.PolarsError) as error:
             raise WardcastError(
@@ -74,4 +74,4 @@ def read_workbook(file: File, table: Table, columns: Sequence[str], counts: Coun
         )
     place = headers[best[0]][1]
     places = locate_columns(heads[best[0]][place], columns, f'{file.name}, sheet "{best[0]}",')
-    yield place + 2, _as_arrow(sheets[best[0]][place + 1 :], places)
+    yield place + 2, _columns_at(sheets[best[0]][place + 1 :], places)
