@@ -2,7 +2,7 @@
 
 Run with `python benchmarks/extraction.py DEMO SCRATCH [PEER]`. DEMO is the MIMIC-IV demo as published; its patients are
 repeated under new ids in SCRATCH, which needs 10 GB. PEER is `meds-extract-run` in an environment of its own, made with
-`pip install MIMIC-IV-MEDS==0.2.0`. Each figure is for a whole process.
+`pip install MIMIC-IV-MEDS==0.2.0`. The jobs take turns; each time is the median for a whole process.
 """
 
 import gzip
@@ -13,10 +13,11 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 import polars as pl
 
-COPIES = (12, 120)
+ROUNDS = {12: 3, 120: 1}  # by the number of copies
 TABLES = {
     "hosp": "patients admissions transfers diagnoses_icd procedures_icd drgcodes hcpcsevents labevents emar pharmacy "
     "prescriptions omr d_hcpcs d_labitems d_icd_diagnoses d_icd_procedures",
@@ -62,38 +63,46 @@ def timed(*command: object, environment: dict[str, str] | None = None) -> tuple[
 
 
 def main(demo: Path, scratch: Path, peer: Path | None = None) -> None:
-    wardcast = (sys.executable, "-m", "wardcast")
-    print("| Job | Rows read | Events | Seconds | Peak GB |\n|---|---:|---:|---:|---:|")
-
-    def show(job: str, rows: int, events: int, taken: tuple[float, float]) -> None:
-        print(f"| {job} | {rows:,} | {events:,} | {taken[0]:.1f} | {taken[1]:.2f} |", flush=True)
-
-    for copies in COPIES:
-        raw, ours, theirs = (scratch / f"{name}-{copies}" for name in ("raw", "ours", "theirs"))
+    print("| Job | Rows read | Events | Seconds | Range | Peak GB |\n|---|---:|---:|---:|---:|---:|")
+    for copies, rounds in ROUNDS.items():
+        raw, ours, theirs, store = (scratch / f"{name}-{copies}" for name in ("raw", "ours", "theirs", "store"))
         if not (raw / "done").exists():
             repeat_patients(demo, raw, copies)
-        taken = timed(*wardcast, "extract", "mimic-iv", raw, "--out", ours, "--overwrite")
-        report = json.loads((ours / "metadata/wardcast.json").read_text())
-        rows, events = sum(table["rows_read"] for table in report["tables"].values()), report["events"]
-        show("`wardcast extract`", rows, events, taken)
-        if peer and copies == COPIES[0]:
-            shutil.rmtree(theirs, ignore_errors=True)
+        wardcast = (sys.executable, "-m", "wardcast")
+        jobs = {
+            "`wardcast extract`": (ours, {}, (*wardcast, "extract", "mimic-iv", raw, "--out", ours)),
+            "`wardcast prepare`, one thread": (store, ONE_CORE, (*wardcast, "prepare", ours, "--out", store)),
+        }
+        if peer and copies == min(ROUNDS):
             options = (
+                f"input_dir={raw}",
+                f"output_dir={theirs}",
                 "spec=MIMIC-IV",
                 "dataset_key=demo",
                 "do_download=false",
-                f"input_dir={raw}",
-                f"output_dir={theirs}",
             )
-            taken = timed(peer, *options, environment={"PATH": f"{peer.parent}{os.pathsep}{os.environ['PATH']}"})
-            show(
-                "meds-extract",
-                rows,
-                pl.scan_parquet(theirs / "data/*/*.parquet").select(pl.len()).collect().item(),
-                taken,
+            jobs["meds-extract"] = (
+                theirs,
+                {"PATH": f"{peer.parent}{os.pathsep}{os.environ['PATH']}"},
+                (peer, *options),
             )
-        taken = timed(*wardcast, "prepare", ours, "--out", scratch / "store", "--overwrite", environment=ONE_CORE)
-        show("`wardcast prepare`, one thread", events, events, taken)
+        taken: dict[str, list[tuple[float, float]]] = {name: [] for name in jobs}
+        for _ in range(rounds):
+            for name, (out, environment, command) in jobs.items():
+                shutil.rmtree(out, ignore_errors=True)
+                os.sync()  # or this job would pay for the last one's writes
+                taken[name].append(timed(*command, environment=environment))
+        tables = json.loads((ours / "metadata/wardcast.json").read_text())["tables"]
+        for name, (out, *_) in jobs.items():
+            events = (
+                pl.scan_parquet((ours if out == store else out) / "data/*/*.parquet").select(pl.len()).collect().item()
+            )
+            rows = events if out == store else sum(table["rows_read"] for table in tables.values())
+            seconds, peaks = zip(*taken[name], strict=True)
+            spread = f"{min(seconds):.1f} to {max(seconds):.1f}" if rounds > 1 else "one run"
+            print(
+                f"| {name} | {rows:,} | {events:,} | {median(seconds):.1f} | {spread} | {max(peaks):.2f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

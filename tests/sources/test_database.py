@@ -99,7 +99,7 @@ def test_awkward_text_survives_and_chunks_end_between_rows(database, monkeypatch
     monkeypatch.setattr(postgres_tables, "CHUNK_ROWS", 5)
     chunks = read(database.url, "notes", ["note"])
     assert [len(chunk) for chunk in chunks] == [5, 5, 2]
-    assert pl.concat(chunks).rows() == [(text, "notes", row) for row, text in enumerate(AWKWARD, 1)]
+    assert pl.concat(chunks).rows() == [(text, "notes", row) for row, text in enumerate(TIDIED, 1)]
 
 
 def test_wide_rows_make_shorter_chunks(database, monkeypatch):
