@@ -199,6 +199,8 @@ def date_only_discharges_as_dead(subjects: pl.Series, codes: pl.Series, times: p
         {"row": rows, "subject": subjects.gather(rows), "time": times.gather(rows), "code": codes.gather(rows)}
     )
     died = pl.col("code").str.contains(DISCHARGED_DEAD).any().over("subject", "time")
+    timed_death = pl.col("code").str.starts_with("MEDS_DEATH") & (pl.col("time").dt.time() > time(0))
+    died &= ~timed_death.any().over("subject", "time")  # then the patient did die in that minute
     return early.filter(died & pl.col("code").str.contains(CODED_AT_DISCHARGE))["row"]
 
 
