@@ -1,5 +1,7 @@
 """The whole job on open records."""
 
+import polars as pl
+
 import wardcast
 
 
@@ -18,6 +20,10 @@ def test_the_mimic_demo_runs_and_its_report_says_what_is_too_small(shared_data, 
 def test_a_short_run_on_physionet_2019_forecasts_all_four_events(shared_data, tmp_path):
     data, run = tmp_path / "meds", tmp_path / "run"
     wardcast.extract("physionet-2019", shared_data / "physionet-2019/training_setA.tar.gz", data)
+    splits = pl.read_parquet(data / "metadata/subject_splits.parquet")
+    # A fifth of the fitting subjects is enough, and keeps the GBM's tuning short.
+    splits = splits.filter((pl.col("split") == "held_out") | (pl.col("subject_id") % 5 == 0))
+    splits.write_parquet(data / "metadata/subject_splits.parquet")
     wardcast.train(data, run, {"preset": "tiny", "max_steps": 200, "train.checks": 1, "horizons_hours": 8})
     results = wardcast.evaluate(run, data)
     events = {"sepsis", "acute_kidney_injury", "sustained_hypotension_map", "elevated_lactate"}
