@@ -1,7 +1,10 @@
 """The spec language: how a source's tables become events. docs/spec.md is its manual."""
 
+import io
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
@@ -15,9 +18,6 @@ from wardcast.documents import read_yaml
 from wardcast.errors import WardcastError, suggest
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-AGGREGATE = re.compile(
-    r"(?i)\b(min|max|sum|avg|count|median|first|last|lag|lead|corr|(std|var|covar|quantile|percentile)\w*|\w+_(agg|value))\s*\("
-)
 CELL = "cell"  # within an event that has `each`: the column in hand
 
 
@@ -27,6 +27,27 @@ def _parsed(sql: str) -> str:
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"not an SQL expression ({error})") from error
     return sql
+
+
+def _stands_alone(sql: str, whole_files: bool) -> bool:
+    """Whether each row gets one value, and the same one wherever the table is cut into chunks."""
+    expression, file_name = pl.sql_expr(sql), {"Column": "file_name"}
+    if whole_files:  # a window within a file is as good as a column of it
+        tree = json.loads(
+            expression.meta.serialize(format="json"),
+            object_hook=lambda node: (
+                {"Column": "@window"} if file_name in node.get("Over", {}).get("partition_by", ()) else node
+            ),
+        )
+        expression = pl.Expr.deserialize(io.StringIO(json.dumps(tree)), format="json")
+    meta = expression.meta
+    # Some operations ask for the columns' types, which are not known yet. Any that fit will do.
+    for schema in (None, *(dict.fromkeys(meta.root_names(), dtype) for dtype in (pl.Null, pl.String))):
+        with suppress(pl.exceptions.PolarsError):
+            return meta.is_row_separable(schema=schema) and (
+                meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema)
+            )
+    raise ValueError(f'the types in "{sql}" cannot be worked out. Split it into several derived columns')
 
 
 def _zone(name: str) -> str:
@@ -85,6 +106,13 @@ class TimeRule(Section):
     def template(self) -> str:
         is_template = PLACEHOLDER.search(self.column) or re.match(r"\d{4}-\d\d-\d\d", self.column)
         return self.column if is_template else f"{{{self.column}}}"
+
+    def of_column(self, column: str) -> "TimeRule":
+        """With `column` in the place of `cell`, here and in the rules within."""
+        within = {
+            key: rule.of_column(column) for key in ("otherwise", "earliest", "latest") if (rule := getattr(self, key))
+        }
+        return self.model_copy(update={"column": self.template.replace(f"{{{CELL}}}", f"{{{column}}}"), **within})
 
     def reads(self) -> Iterator[str]:
         yield from PLACEHOLDER.findall(self.template)
@@ -174,7 +202,7 @@ class Event(Rows):
         """A time rule names its real column, as what is learned of one column says nothing of the next."""
         texts = {key: text.replace("{name}", name) for key, text in self._templates()}
         rules = {
-            key: rule.model_copy(update={"column": rule.template.replace(f"{{{CELL}}}", f"{{{column}}}")})
+            key: rule.of_column(column)
             for key in ("time", "available")
             if (rule := getattr(self, key)) and not self.is_static
         }
@@ -248,12 +276,10 @@ class Table(Dialect):
         expressions += [output.where for output in self.outputs]
         expressions += [sql for sidecar in self.sidecars for sql in sidecar.columns.values()]
         for sql in filter(None, expressions):
-            code = re.sub(r"'[^']*'", "", sql)
-            by_file = len(re.findall(r"(?i)\bOVER\s*\(\s*PARTITION BY file_name\b", code)) * self.whole_files
-            if max(len(AGGREGATE.findall(code)), len(re.findall(r"(?i)\bOVER\s*\(", code))) > by_file:
+            if not _stands_alone(sql, self.whole_files):
                 raise ValueError(
-                    f'"{sql}" looks across rows. That takes a join with `pick`, '
-                    "or else `whole_files` and OVER (PARTITION BY file_name)"
+                    f'"{sql}" looks across rows. That takes a join with `pick`, or else `whole_files` '
+                    "and OVER (PARTITION BY file_name). DATE, TIME and TIMESTAMP need their format"
                 )
         return self
 
