@@ -1,7 +1,7 @@
 import gzip
 import io
 import shutil
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
@@ -138,3 +138,55 @@ def test_typed_numbers_and_dates_mean_the_same_under_a_decimal_comma(tmp_path):
 def test_an_open_quote_is_never_dropped_as_one_bad_row(tmp_path):
     with pytest.raises(WardcastError, match="a quote opens here"):
         extracted(tmp_path, LABS, {"labs.csv": CLEAN.replace(",NA", ',"NA')}, bad_rows="drop")
+
+
+ERRORS = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"]
+
+
+def workbook_of(rows):
+    """Below a title and beside a margin. Text that begins with # is a formula that failed."""
+    saved = io.BytesIO()
+    with xlsxwriter.Workbook(saved) as book:
+        sheet = book.add_worksheet()
+        sheet.write(1, 2, "Laboratory results")
+        for number, row in enumerate([TYPED.columns, *rows], 3):
+            for place, cell in enumerate(row, 2):
+                if cell in ERRORS:
+                    sheet.write_formula(number, place, "=1/0", None, cell)
+                else:
+                    sheet.write(number, place, cell)
+    return {"labs.xlsx": saved.getvalue()}
+
+
+def test_a_workbook_s_error_cells_are_their_text_as_in_a_csv_file(tmp_path):
+    rows = [(number, "2021-04-13 07:30", "K", cell) for number, cell in enumerate([*ERRORS, 4.5])]
+    events = extracted(tmp_path / "book", LABS, workbook_of(rows))[0]
+    assert [row[3:5] for row in events] == [*((None, None if cell == "#N/A" else cell) for cell in ERRORS), (4.5, None)]
+    text = "".join(",".join(map(str, row)) + "\n" for row in [TYPED.columns, *rows])
+    assert events == extracted(tmp_path / "text", LABS, {"labs.csv": text})[0]
+
+
+def test_an_error_cell_in_place_of_a_time_is_refused_by_its_row(tmp_path):
+    with pytest.raises(WardcastError, match='row 6, column "drawn_at": "#REF!" is not a date'):
+        extracted(tmp_path, LABS, workbook_of([(1, "2021-04-13 07:30", "K", 4), (2, "#REF!", "K", 4)]))
+
+
+@pytest.mark.parametrize("resolution", ["ms", "ns"])
+@pytest.mark.parametrize("unit", ["minutes", "hours"])
+def test_a_parquet_duration_is_an_offset_whatever_the_rule_s_unit(tmp_path, resolution, unit):
+    spans = [timedelta(hours=126, minutes=30), timedelta(minutes=-5), timedelta(seconds=1.25), None]
+    rows = pl.DataFrame(
+        {"id": range(4), "at": "2021-04-13 07:00", "span": pl.Series(spans, dtype=pl.Duration(resolution))}
+    )
+    event = {"code": "{span}", "time": {"column": "at", "plus": "span", "unit": unit}}
+    assert [row[1:3] for row in extracted(tmp_path, {"t": {"events": [event]}}, {"t.parquet": parquet(rows)})[0]] == [
+        ("2021-04-18 13:30", "126:30:00"),
+        ("2021-04-13 06:55", "-00:05:00"),
+        ("2021-04-13 07:00:01.250", "00:00:01.250000"),
+    ]
+
+
+def test_a_parquet_duration_can_be_the_time_of_day(tmp_path):
+    rows = pl.DataFrame({"id": [1], "day": "2021-04-13", "clock": [timedelta(hours=7, minutes=5)]})
+    table = {"events": [{"code": "X", "time": "{day} {clock}"}]}
+    assert extracted(tmp_path, {"t": table}, {"t.parquet": parquet(rows)})[0][0][1] == "2021-04-13 07:05"

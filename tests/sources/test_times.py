@@ -123,3 +123,43 @@ def test_a_result_is_stamped_when_it_became_available(tmp_path):
     assert stamps(available="out") == ({1: "09:00", 3: "07:00"}, [])
     assert stamps(available="out", lag_hours=4) == ({1: "09:00", 2: "11:00", 3: "11:00"}, [])
     assert stamps() == (dict.fromkeys([1, 2, 3], "07:00"), ["t: LAB//K"])
+
+
+@pytest.mark.parametrize(("telling", "month"), [("13/04/2021 10:00", "04"), ("04/13/2021 10:00", "03")])
+@pytest.mark.parametrize("bad_rows", ["stop", "drop"])
+def test_wherever_the_date_that_shows_the_order_lies_the_times_are_right_or_refused(
+    tmp_path, monkeypatch, telling, month, bad_rows
+):
+    monkeypatch.setattr(tables, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+    either, refused = ["03/04/2021 10:00"] * 12, []
+    for place in range(13):
+        try:
+            found = times(tmp_path, [*either[:place], telling, *either[place:]], bad_rows=bad_rows)
+        except WardcastError as error:
+            assert "the rows read so far do not show which. Set `day_first`" in str(error)
+            refused.append(place)
+        else:
+            assert found.pop(place) == "2021-04-13 10:00"
+            assert found == [{"04": "2021-04-03 10:00", "03": "2021-03-04 10:00"}[month]] * 12
+    assert 0 not in refused and 12 in refused
+
+
+def test_a_placeholder_does_not_show_the_order_of_day_and_month(tmp_path):
+    with pytest.raises(WardcastError, match="could be day-first or month-first"):
+        times(tmp_path, ["99/01/2021 10:00", "03/04/2021 10:00"], bad_rows="drop")
+
+
+def test_one_melted_column_does_not_show_another_s_order(tmp_path):
+    event = {"code": "{name}", "each": ["a", "b"], "time": {"column": "at", "otherwise": "cell"}}
+    with pytest.raises(WardcastError, match=r'column "b": .* could be day-first or month-first'):
+        extracted(tmp_path, {"t": {"events": [event]}}, {"t.csv": "id,at,a,b\n1,,13/04/2021 10:00,03/04/2021 10:00\n"})
+
+
+@pytest.mark.parametrize("none", ["", "NA", "n/a", "-"])
+def test_a_word_for_none_in_one_part_of_a_time_is_an_empty_part(tmp_path, none):
+    text = f"id,day,clock\n1,2021-04-03,07:05\n2,2021-04-03,{none}\n3,{none},07:05\n"
+    table = {"events": [{"code": "X", "time": {"column": "{day} {clock}", "otherwise": "day"}}]}
+    events, report = extracted(tmp_path, {"t": table}, {"t.csv": text})
+    assert [row[:2] for row in events] == [(1, "2021-04-03 07:05"), (2, "2021-04-03 23:59:59.999999")]
+    assert report["tables"]["t"]["dropped_no_time"] == 1

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import polars as pl
 
 from wardcast.errors import WardcastError
-from wardcast.sources.cells import fill_template, refusal, without_fillers
+from wardcast.sources.cells import as_text, fill_template, refusal, without_fillers
 from wardcast.sources.numbers import NumberReader
-from wardcast.sources.spec import Table, TimeRule
+from wardcast.sources.spec import PLACEHOLDER, Table, TimeRule
 
 MICROSECONDS = {"seconds": 1e6, "minutes": 6e7, "hours": 3.6e9, "days": 8.64e10, "years": 365.25 * 8.64e10}
 LONGEST_OFFSET = 1000 * MICROSECONDS["years"]
@@ -25,6 +25,7 @@ SPELLING = (
     r"(?:(?<second>[:.]\d\d?|\d\d)(?:[.,](?<fraction>\d+))?)?"
     r" *(?<noon>[ap])?(?:\.?m\.?)? *(?<zone>z|utc|[+-]\d\d(?::?\d\d)?)?)?$"
 )
+DURATION = r"^(?<sign>-?)(?<hours>\d+):(?<minutes>[0-5]\d):(?<seconds>[0-5]\d(?:\.\d+)?)$"
 FEWEST_MIDNIGHTS = 3  # so many, if they are over four in five of a column, may be dates
 
 
@@ -32,6 +33,22 @@ class Times(NamedTuple):
     time: pl.Series  # null where it is empty, unreadable or out of bounds
     unreadable: pl.Series
     out_of_bounds: pl.Series
+
+
+def _filled(template: str, rows: pl.DataFrame) -> pl.Series:
+    """Null where any of the template's cells is empty, or a word for "none"."""
+    cells = [without_fillers(as_text(rows[name])) for name in set(PLACEHOLDER.findall(template))]
+    return fill_template(template, pl.DataFrame(cells) if cells else rows)
+
+
+def _durations(cells: pl.Series, unit: str) -> pl.Series:
+    """Text such as 26:30:00, as a number of `unit`."""
+    parts = cells.str.extract_groups(DURATION).struct.unnest()
+    length = pl.sum_horizontal(
+        (pl.col(name).cast(pl.Float64) * MICROSECONDS[name] for name in ("hours", "minutes", "seconds")),
+        ignore_nulls=False,
+    )
+    return parts.select(pl.when(sign="-").then(-length).otherwise(length) / MICROSECONDS[unit]).to_series()
 
 
 class TimeReader:
@@ -48,14 +65,16 @@ class TimeReader:
 
         `among` names the selection of rows: one kind of event may have dates where the others have times.
         """
-        text = without_fillers(fill_template(rule.template, rows))
+        text = _filled(rule.template, rows)
         time = self._parse(text, rule, rows, day_ends, among)
         unreadable = self._refuse(rows, text, time, "is not a date and time", "Set `time_format` for this table")
         if rule.plus:
             offset = pl.repeat(rule.plus, len(rows), eager=True)
             if isinstance(rule.plus, str):
-                cells = without_fillers(fill_template(f"{{{rule.plus}}}", rows))
+                cells = _filled(f"{{{rule.plus}}}", rows)
                 offset = self.numbers.read(cells, rows)
+                if offset.null_count() > cells.null_count():
+                    offset = offset.fill_null(_durations(cells, rule.unit))
                 offset = pl.select(
                     pl.when(offset.abs() * MICROSECONDS[rule.unit] < LONGEST_OFFSET).then(offset)
                 ).to_series()
@@ -156,9 +175,10 @@ class TimeReader:
 
         year_first, by_name = a.str.contains(r"^\d{4}$"), pl.col("name").is_not_null()
         numeric = ~year_first & ~by_name & a.str.contains(r"^\d") & (c.str.len_bytes() == 4)
+        # A placeholder such as 99/01/2021 is no date, so it shows no order.
         orders = parts.select(
-            day=numeric & (number(a) > 12) & (number(b) <= 12),
-            month=numeric & (number(b) > 12) & (number(a) <= 12),
+            day=numeric & number(a).is_between(13, 31) & number(b).is_between(1, 12),
+            month=numeric & number(b).is_between(13, 31) & number(a).is_between(1, 12),
             either=numeric & (number(a) <= 12) & (number(b) <= 12) & (number(a) != number(b)),
         ).fill_null(False)
         day_first = by_name | (numeric & self._day_first(orders, distinct, text, rows))
@@ -183,7 +203,7 @@ class TimeReader:
         )
 
     def _day_first(self, orders: pl.DataFrame, distinct: pl.Series, text: pl.Series, rows: pl.DataFrame) -> bool:
-        """The spec's word, or else what this column's other dates show."""
+        """The spec's word, or else what this column's dates have shown so far. Later dates must agree."""
         if self.table.day_first is not None:
             return self.table.day_first
 
@@ -195,5 +215,5 @@ class TimeReader:
             if orders[order].any() and self.day_first.setdefault(text.name, order == "day") != (order == "day"):
                 raise error(order, f"is {order}-first, and other dates in the column are {other}-first")
         if text.name not in self.day_first and orders["either"].any():
-            raise error("either", "could be day-first or month-first")
+            raise error("either", "could be day-first or month-first, and the rows read so far do not show which")
         return self.day_first.get(text.name, True)

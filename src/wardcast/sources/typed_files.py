@@ -1,6 +1,7 @@
 """Parquet files and workbooks, as text."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import fastexcel
@@ -15,10 +16,27 @@ from wardcast.sources.headers import HEADER_WITHIN, header_among, locate_columns
 from wardcast.sources.spec import Table
 
 BATCH_ROWS = 65_536
+# By the reader's name for each: what Excel shows, and writes to a CSV file.
+ERROR_CELLS = {
+    "Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!",
+    "Value": "#VALUE!",
+}  # fmt: skip
 
 
 def _columns_at(frame: pl.DataFrame, places: dict[str, int]) -> dict[str, pa.Array]:
-    return {name: as_arrow(frame[:, place]) for name, place in places.items()}
+    return {name: as_arrow(_on_a_clock(frame[:, place])) for name, place in places.items()}
+
+
+def _on_a_clock(column: pl.Series) -> pl.Series:
+    """A duration as 26:30:00. A bare number would lose its unit."""
+    if column.dtype != pl.Duration:
+        return column
+    ticks = column.dt.total_microseconds()
+    seconds, fraction = ticks.abs() // 10**6, ticks.abs() % 10**6
+    parts = ((seconds // 3600, 2), (seconds // 60 % 60, 2), (seconds % 60, 2), (fraction, 6))
+    sign = pl.when(ticks < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    text = pl.format("{}{}:{}:{}.{}", sign, *(pl.lit(part.cast(pl.String).str.zfill(width)) for part, width in parts))
+    return pl.select(text.str.strip_suffix(".000000")).to_series()
 
 
 def read_parquet(file: File, table: Table, columns: Sequence[str], counts: Counter[str]) -> Cells:
@@ -45,10 +63,25 @@ def read_sheets(file: File) -> dict[str, pl.DataFrame]:
         sheets = {
             name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
         }
+        return {
+            name: pl.DataFrame(map(_as_shown, _columns_of(sheet))) for name, sheet in sheets.items() if sheet.height
+        }
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise WardcastError(f"{file.name} cannot be read as a workbook: {cause}. Save it again, or as CSV.") from error
-    return {name: pl.DataFrame(map(_as_shown, sheet.to_polars())) for name, sheet in sheets.items() if sheet.height}
+
+
+def _columns_of(sheet: fastexcel.ExcelSheet) -> list[pl.Series]:
+    """The reader leaves error cells null, and lists them apart."""
+    cells, failed = sheet.to_arrow_with_errors()
+    columns, shown = pl.DataFrame(cells).get_columns(), defaultdict[int, dict[int, str]](dict)
+    for error in failed.errors if failed else ():
+        row, place = error.offset_position
+        kind = re.search(r"Error\((\w+)\)", error.detail)
+        shown[place][row] = ERROR_CELLS.get(kind[1] if kind else "", "#ERROR!")
+    for place, texts in shown.items():
+        columns[place] = columns[place].scatter(list(texts), list(texts.values()))
+    return columns
 
 
 def _as_shown(cells: pl.Series) -> pl.Series:
