@@ -72,7 +72,7 @@ def extract(
 
 
 def preview(spec: Spec, inputs: Sequence[Path | str]) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """The events of each table's first rows, with the table's name, and the account of those rows."""
+    """The events of each table's first rows, with the table's name and the source's ids, and the rows' account."""
     with open_origin(inputs) as origin, tempfile.TemporaryDirectory() as work:
         stages = Stages(spec, origin, Path(work), PREVIEW_ROWS)
         report, visits = _spill_all(stages)[0], stages.visits()
@@ -81,7 +81,13 @@ def preview(spec: Spec, inputs: Sequence[Path | str]) -> tuple[pl.DataFrame, dic
             for name, table in spec.tables.items()
             for events in event_shards([stages.folder(name, "spill") / EVENTS], visits, Counter())
         ]
-    return pl.concat(parts), report
+    maps = {"subject_id": stages.ids.subjects.table(), "visit_id": stages.ids.visits.table()}
+    as_given = (
+        pl.col(name).cast(pl.String).replace(hashed["id"].cast(pl.String), hashed["source_id"])
+        for name, hashed in maps.items()
+        if len(hashed)
+    )
+    return pl.concat(parts).with_columns(as_given), report
 
 
 @contextmanager
