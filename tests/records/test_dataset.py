@@ -46,10 +46,35 @@ def test_splits_file_outranks_folders_whichever_part_is_given(tmp_path, given):
 
 
 def test_folders_name_the_splits_without_a_splits_file(tmp_path):
-    save(tmp_path, {"data/train/a/0.parquet": chart(1), "data/test/0.parquet": chart(2), "data/0.parquet": chart(3)})
-    assert splits_of(tmp_path) == {1: "train", 2: "test", 3: "unassigned"}
-    assert read(tmp_path, ["test"])[0]["subject_id"].to_list() == [2]
+    save(tmp_path, {"data/train/a/0.parquet": chart(1), "data/site/0.parquet": chart(2), "data/0.parquet": chart(3)})
+    assert splits_of(tmp_path) == {1: "train", 2: "site", 3: "unassigned"}
+    assert read(tmp_path, ["site"])[0]["subject_id"].to_list() == [2]
     assert list(open_dataset(tmp_path).batches(["tuning"])) == []
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+@pytest.mark.parametrize(
+    ("given", "read_as"),
+    [
+        *((f"train {name} test", "train tuning held_out") for name in ("val", "valid", "validation", "dev")),
+        ("Training Test", "train held_out"),
+        ("train test held_out", "train test held_out"),
+        ("train dev val test", "train dev val held_out"),
+    ],
+)
+def test_usual_names_of_splits_are_read_as_ours_unless_two_could_be_meant(tmp_path, caplog, in_file, given, read_as):
+    names = dict(enumerate(given.split()))
+    save(tmp_path, {f"data/{number if in_file else name}/0.parquet": chart(number) for number, name in names.items()})
+    if in_file:
+        listed = pl.DataFrame({"subject_id": list(names), "split": list(names.values())})
+        save(tmp_path, {"metadata/subject_splits.parquet": listed})
+    with caplog.at_level("INFO", "wardcast"):
+        assert splits_of(tmp_path) == dict(enumerate(read_as.split()))
+    assert ('est" is read as "held_out"' in caplog.text) == (given != read_as)
+
+
+def test_a_folder_that_is_merely_called_test_is_not_held_out(tmp_path):
+    assert splits_of(save(tmp_path / "test", {"0.parquet": chart(0)})) == {0: "train"}
 
 
 def test_hashed_split_is_80_10_10_and_ignores_who_else_is_there():

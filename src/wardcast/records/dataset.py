@@ -1,5 +1,6 @@
 """A MEDS data set, read as batches of whole subjects in bounded memory."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -14,9 +15,17 @@ from wardcast.records import layout
 from wardcast.records.conventions import Conventions, read_conventions
 from wardcast.records.ids import ID_MAP_SCHEMA, IdMap
 from wardcast.records.shards import FRAME, Shard, event_table, open_shard
-from wardcast.records.splits import UNASSIGNED, folder_splits, hashed_splits, one_split_each, read_splits
+from wardcast.records.splits import (
+    UNASSIGNED,
+    conventional_names,
+    folder_splits,
+    hashed_splits,
+    one_split_each,
+    read_splits,
+)
 from wardcast.records.subjects import GROUP_SCHEMA, read_groups, read_source_ids, refuse_divided_groups, with_groups
 
+log = logging.getLogger(__name__)
 BATCH_ROWS = 2_000_000
 
 
@@ -155,6 +164,9 @@ def index_shards(name: str, shards: list[Shard], declared: Declared, batch_rows:
         listed = one_split_each(spans.select("subject_id", split=of_spans), name)
     else:
         listed = declared.splits
+    for given, read_as in conventional_names(listed["split"].unique().to_list()).items():
+        log.info('The split "%s" is read as "%s".', given, read_as)
+        listed = listed.with_columns(pl.col("split").replace(given, read_as))
     splits = subjects.join(listed, on="subject_id", how="left", maintain_order="left")
     splits = splits.select("subject_id", pl.col("split").fill_null(UNASSIGNED))
     counts = {

@@ -1,6 +1,6 @@
 """Which subjects a model may learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,21 @@ from wardcast.records.layout import read_columns
 
 CONVENTIONAL = ("train", "tuning", "held_out")
 UNASSIGNED = "unassigned"
+OTHER_NAMES = {
+    "train": ("train", "training"),
+    "tuning": ("tuning", "tune", "val", "valid", "validation", "dev"),
+    "held_out": ("held_out", "held-out", "heldout", "holdout", "test", "testing"),
+}
+
+
+def conventional_names(names: Collection[str]) -> dict[str, str]:
+    """The splits to read under another name: `test` is `held_out`, unless another split could be that too."""
+    renamed = {}
+    for wanted, spellings in OTHER_NAMES.items():
+        fitting = {name for name in names if name.lower() in spellings}
+        if len(fitting) == 1 and wanted not in fitting:
+            renamed[fitting.pop()] = wanted
+    return renamed
 
 
 def hashed_splits(subject_ids: pl.Series, seed: int = 0) -> pl.DataFrame:
@@ -27,10 +42,11 @@ def hashed_splits(subject_ids: pl.Series, seed: int = 0) -> pl.DataFrame:
 
 
 def folder_splits(files: Sequence[Path], top: Path) -> list[str] | None:
-    """The split that each file's folder names, or None if no folder has a conventional name."""
+    """The split that each file's folder names, or None if no folder is named as splits usually are."""
     folders = [file.relative_to(top).parts[:-1] for file in files]
     named = [next((name for name in (*parts, top.name) if name in CONVENTIONAL), None) for parts in folders]
-    if not any(named):
+    usual = {name for spellings in OTHER_NAMES.values() for name in spellings}
+    if not any(named) and not any(parts[0].lower() in usual for parts in folders if parts):
         return None
     return [name or (parts[0] if parts else UNASSIGNED) for name, parts in zip(named, folders, strict=True)]
 
