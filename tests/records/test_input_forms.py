@@ -14,6 +14,7 @@ from wardcast.evaluation.question import Question
 from wardcast.evaluation.scoring import Scoreboard
 from wardcast.metrics import Bootstrap
 from wardcast.records import open_dataset, read_label_rows
+from wardcast.score.predictions import choose_rows
 
 
 def folder(root, events, about=None, **tables):
@@ -107,11 +108,20 @@ def test_the_first_of_two_deaths_is_the_onset_and_nobody_is_at_risk_after_it(tmp
 
 
 def test_text_results_are_parsed_only_by_rule(tmp_path, caplog):
-    written = {"7.5": 7.5, "<0.25": 0.25, ">= 60": 60, "120/80": None, "positive": None, "1:40": None, " ": None}
-    events = chart(*((hour, "X") for hour in range(7))).with_columns(numeric_value=pl.Series(list(written)))
+    written = {
+        "7.5": 7.5,
+        "<0.25": 0.25,
+        ">= 60": 60,
+        "=4": 4,
+        "120/80": None,
+        "positive": None,
+        "1:40": None,
+        " ": None,
+    }
+    events = chart(*((hour, "X") for hour in range(8))).with_columns(numeric_value=pl.Series(list(written)))
     assert read(events)[0]["numeric_value"].to_list() == list(written.values())
     counts = store_of(events, tmp_path).counts
-    assert (counts["events"], counts["repaired_value_bound"], counts["repaired_value_not_a_number"]) == (7, 2, 3)
+    assert (counts["events"], counts["repaired_value_bound"], counts["repaired_value_not_a_number"]) == (8, 3, 3)
     assert "3 results, such as 120/80" in caplog.text
 
 
@@ -190,6 +200,33 @@ def test_label_rows_of_unknown_subjects_or_without_prior_events_are_read_but_get
     store = store_of(chart((5, "NOTE")), tmp_path)
     assert (len(wanted), rows_at(store, wanted).keys(store).rows()) == (3, [(1, at_hour(5))])
     assert rows_at(store, read_label_rows(labels.clear())).keys(store).schema == wanted.schema
+
+
+def test_label_rows_that_get_no_forecast_are_counted_by_cause(tmp_path, caplog):
+    labels = pl.DataFrame({"subject_id": [1, 1, 98, 99], "prediction_time": [at_hour(hour) for hour in (4, 5, 5, 5)]})
+    assert len(choose_rows(store_of(chart((5, "NOTE")), tmp_path), None, labels).step) == 1
+    assert "2 are of subjects who are not in the data; 1 come before the subject's first event" in caplog.text
+
+
+def test_static_facts_lead_and_a_subject_with_nothing_else_gets_no_time(tmp_path):
+    events = pl.concat([chart((3, "NOTE"), (None, "GENDER//F")), chart((None, "GENDER//M"), subject_id=2)])
+    assert read(events)[0].select("subject_id", "time").rows() == [(1, None), (1, at_hour(3)), (2, None)]
+    assert hours(store_of(events, tmp_path, split="train").steps.time) == [3]
+
+
+def test_a_code_whose_value_never_varies_has_finite_values(tmp_path):
+    store = store_of(chart(*((hour, "DOSE", 5) for hour in range(200))), tmp_path)
+    assert store.codebook["vocabulary"]["channels"]["DOSE"]["centre"] == 5
+    assert np.isfinite(store.events.value).all() and len(set(token_names(store))) == 1
+
+
+def test_old_names_of_the_splits_file_and_its_ids_are_read(tmp_path):
+    data = folder(tmp_path, notes_of(1, 2), patient_splits={"patient_id": [1, 2], "split": ["held_out", "tuning"]})
+    assert open_dataset(data).splits.rows() == [(1, "held_out"), (2, "tuning")]
+
+
+def test_codes_that_the_metadata_does_not_list_are_read(tmp_path):
+    assert read(folder(tmp_path, notes_of(1), codes={"code": ["OTHER"]}))[0]["code"].to_list() == ["NOTE"]
 
 
 @pytest.mark.parametrize(("outcome", "reason"), [(np.nan, "with the event"), (0, "with the event"), (1, "without it")])

@@ -1,10 +1,11 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 
 from wardcast.errors import WardcastError
 from wardcast.records import open_dataset, read_label_rows
+from wardcast.records.labels import label_account, read_labels
 
 NOON = datetime(2021, 3, 4, 12)
 
@@ -40,3 +41,47 @@ def test_zoned_labels_are_refused_for_naive_events():
     assert read_label_rows(labels, data=data).equals(labels)
     with pytest.raises(WardcastError, match="label frame has times with a zone and the events frame"):
         read_label_rows(labels.with_columns(pl.col("prediction_time").dt.replace_time_zone("UTC")), data=data)
+
+
+def labels_of(**values):
+    return pl.DataFrame({"subject_id": [1, 2], "prediction_time": NOON, **values})
+
+
+@pytest.mark.parametrize(
+    ("column", "written", "values"),
+    [
+        ("boolean_value", [True, False], [True, False]),
+        ("boolean_value", [1.0, 0.0], [True, False]),
+        ("boolean_value", ["TRUE", "0"], [True, False]),
+        ("integer_value", [3.0, -1.0], [3, -1]),
+        ("float_value", [0.5, 2.0], [0.5, 2]),
+        ("categorical_value", ["007", "7.0"], ["007", "7.0"]),
+    ],
+)
+def test_the_filled_value_column_is_used_and_the_spare_ones_are_not(column, written, values):
+    spare = {"boolean_value": None, "integer_value": float("nan"), "float_value": None}
+    spare["categorical_value"] = pl.Series([None, None], dtype=pl.String)
+    found = read_labels(labels_of(**spare | {column: written}))
+    assert found.drop("subject_id", "prediction_time").to_dict(as_series=False) == {column: values}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"boolean_value": [True, None]}, "no value"),
+        ({"boolean_value": [0, 2]}, 'for example "2"'),
+        ({"integer_value": [1.5, 2.0]}, r'for example "1\.5"'),
+        ({"boolean_value": [[True], [False]]}, "cannot be read"),
+    ],
+)
+def test_a_label_is_never_guessed(values, message):
+    with pytest.raises(WardcastError, match=message):
+        read_labels(labels_of(**values))
+
+
+def test_every_label_row_is_under_one_heading():
+    early = NOON - timedelta(microseconds=1)
+    rows = [(1, NOON), (1, NOON), (1, early), (2, NOON), (7, NOON), (8, NOON), (9, NOON)]
+    labels = pl.DataFrame(rows, ["subject_id", "prediction_time"], orient="row")
+    account = label_account(labels, pl.DataFrame({"subject_id": [1, 2], "first_time": [NOON, None]}))
+    assert account == {"usable": 1, "repeated": 1, "no_prior_events": 2, "unknown_subject": 3}

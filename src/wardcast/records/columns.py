@@ -33,7 +33,7 @@ OFFSET = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
 DISCHARGED_DEAD = r"^(HOSPITAL_)?DISCHARGE//(?i:died|dead|death|deceased|expired)(//|$)"
 CODED_AT_DISCHARGE = r"^((HOSPITAL_)?DISCHARGE|DIAGNOSIS|PROCEDURE//ICD|DRG|HCPCS|BILLING_\w+)//"
 DATE_ONLY = r"^\d{4}-\d\d-\d\d$"
-BOUND = r"^(?:[<>]=?|[≤≥])\s*"
+BOUND = r"^(?:[<>]=?|[≤≥=])\s*"  # before a result's number
 GROUPED_DIGITS = r"^[+-]?\d[\d.]*(,\d[\d.]*)+$"
 
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import polars as pl
 
+from wardcast.records.columns import BOUND
 from wardcast.sources.catalog import TEXT
 from wardcast.sources.cells import FILE, refusal
 from wardcast.sources.spec import Dialect
 
-COMPARATOR = r"^(<=|>=|[<>≤≥=])\s*"
 # 1,234 is a thousand or a little over one. These spellings have one reading only.
 EITHER = r"^[+-]?[1-9]\d{{0,2}}{mark}\d{{3}}$"
 DECIMAL = r"^[+-]?(\d*{mark}\d+([eE][+-]?\d+)?|[1-9]\d{{0,2}}([{other} ']\d{{3}})+{mark}\d+)$"
@@ -91,7 +91,7 @@ class NumberReader:
         if text.dtype != pl.String:
             return text.cast(pl.Float64), text.clear(len(text)).cast(pl.String)
         bare = text if part is None else text.str.split("/").list.get(part - 1, null_on_oob=True).str.strip_chars()
-        if (bounded := bare.str.contains(COMPARATOR)).any():
-            bare = bare.str.replace(COMPARATOR, "")
+        if (bounded := bare.str.contains(BOUND)).any():
+            bare = bare.str.replace(BOUND, "")
         numbers = self.read(bare, rows)
         return numbers, pl.select(pl.when(numbers.is_null() | bounded).then(text)).to_series()
