@@ -3,7 +3,7 @@ from datetime import date
 
 import polars as pl
 import pytest
-from charts import ADMISSION, DEATH, DISCHARGE, chart
+from charts import ADMISSION, DEATH, DISCHARGE, at_hour, chart
 
 from wardcast.checking import Findings, check, shards
 from wardcast.records import write_dataset
@@ -197,3 +197,84 @@ def test_the_mimic_demo_passes_and_only_its_hcpcs_codes_are_stamped_early(shared
     profile = result.profile
     assert result.ok and (profile.subjects, profile.events) == (100, 916_166) and profile.mapping.startswith("mimic-iv")
     assert (list(profile.stamped_before_discharge), profile.lab_times) == (["HCPCS"], "unknown")
+    assert "lab results at their draw time" in message(result, "mapping-caveat")
+
+
+def test_events_before_birth_are_counted_where_the_birth_is_known():
+    born = chart((None, "GENDER//F"), (1, "NOTE"), (4, "NOTE"), (5, "MEDS_BIRTH"), (5, "NOTE"), (6, "NOTE"))
+    result = check(pl.concat([born, chart((0, "NOTE"), subject_id=2)]))
+    assert result.profile.events_before_birth == 2 and message(result, "events-before-birth").startswith("2 events")
+
+
+@pytest.mark.parametrize(
+    ("names", "found"),
+    [
+        (["Train", "val", "test"], {"splits-renamed"}),
+        (["train", "val", "dev"], {"splits-unused"}),
+        (["a", "b", "c"], {"no-training-split"}),
+    ],
+)
+def test_other_names_of_splits_do_not_pass_without_comment(tmp_path, names, found):
+    with write_dataset(tmp_path / "meds", {"dates": "real", "simulated": True}) as writer:
+        writer.add(pl.concat(map(stay, [1, 2, 3])), pl.DataFrame({"subject_id": [1, 2, 3], "split": names}))
+    assert {finding.slug for finding in check(tmp_path / "meds").findings} == found
+
+
+def save(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pl.DataFrame(columns).write_parquet(path)
+
+
+LABELS = {"subject_id": [1, 3], "prediction_time": [at_hour(0)] * 2, "boolean_value": [True, False]}
+
+
+@pytest.mark.parametrize(
+    ("changed", "found"),
+    [
+        ({}, set()),
+        ({"float_value": pl.Series([None, None], dtype=pl.Float32)}, set()),
+        ({"subject_id": [1, 99]}, {"labels-unknown-subject"}),
+        ({"subject_id": [1, 1]}, {"labels-repeated"}),
+        ({"prediction_time": [at_hour(0), at_hour(-1)]}, {"labels-no-prior-events"}),  # a birth is no event
+        ({"prediction_time": ["2020-01-01 10:00Z"] * 2}, {"labels-unreadable"}),
+        ({"boolean_value": [True, None]}, {"labels-unreadable"}),
+        ({"boolean_value": [True, True]}, {"labels-one-class"}),
+        ({"boolean_value": [1, 0]}, {"labels-schema"}),
+        ({"ward": ["A", "B"]}, {"labels-schema"}),
+        ({"boolean_value": pl.Series([None, None], dtype=pl.Boolean)}, {"labels-without-values"}),
+        ({name: pl.Series(cells).clear() for name, cells in LABELS.items()}, {"labels-empty"}),
+    ],
+)
+def test_a_label_file_gives_just_its_own_findings(meds, changed, found):
+    save(meds / "labels/death.parquet", **LABELS | changed)
+    assert {(each.slug, each.path) for each in check(meds).findings} == {
+        (slug, str(meds / "labels/death.parquet")) for slug in found
+    }
+
+
+def test_the_shards_of_a_task_are_judged_together_and_only_against_all_subjects(meds):
+    save(meds / "labels/death/train/0.parquet", **LABELS | {"boolean_value": True})
+    save(meds / "labels/death/held_out/0.parquet", **LABELS | {"subject_id": [2, 99], "boolean_value": False})
+    (finding,) = check(meds).findings
+    assert finding.message.startswith("1 of 4 rows are of subjects who have no events")
+    assert check(meds / "data").findings == [finding] and check(meds / "data/train").findings == []
+    (meds / "data/held_out/0.parquet").write_bytes(b"cut short")
+    assert "labels-unknown-subject" not in slugs(check(meds), "warning")
+
+
+def test_sidecars_are_checked_for_columns_types_and_subjects(meds):
+    folder = meds / "sidecars"
+    save(folder / "notes.parquet", subject_id=["1", "P9", "P9"], note_id=[1, 2, 3], text="seen")
+    save(folder / "microbiology.parquet", subject_id=[1], time="2020-01-01", spec_type_desc="blood")
+    save(folder / "antibiotic_orders.parquet", subject_id=[2], time=at_hour(1), drug="cefazolin", stoptime=None)
+    save(folder / "own.parquet", patient=[1])
+    (folder / "cut.parquet").write_bytes(b"PAR1")
+    result = check(meds)
+    assert {each.path.removeprefix(f"{folder}/"): each.slug for each in result.findings} == {
+        "notes.parquet": "sidecar-unknown-subject",
+        "microbiology.parquet": "sidecar-columns",
+        "own.parquet": "sidecar-unreadable",
+        "cut.parquet": "sidecar-unreadable",
+    }
+    assert message(result, "sidecar-unknown-subject").startswith("2 of 3 rows")
+    assert '"positive_culture" is absent; "time" holds String, not timestamps' in message(result, "sidecar-columns")

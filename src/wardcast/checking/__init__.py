@@ -6,9 +6,10 @@ from typing import get_args
 
 import polars as pl
 
+from wardcast.checking.companions import check_labels, check_sidecars
 from wardcast.checking.findings import Finding, Findings, Ledger, Profile, Severity
 from wardcast.checking.metadata import check_about, check_across_shards, check_codes, check_splits, draw_time_only
-from wardcast.checking.profile import profile_of
+from wardcast.checking.profile import Examined, examine
 from wardcast.checking.shards import Scanned, scan_shard
 from wardcast.progress import track
 from wardcast.records import layout
@@ -23,21 +24,21 @@ __all__ = ["Finding", "Findings", "Profile", "check"]
 
 def check(data: Path | str | pl.DataFrame) -> Findings:
     """Check a MEDS folder, a part of one, or a frame of events. Whatever is wrong with it is a finding."""
-    ledger, profile = Ledger(), None
+    ledger, examined = Ledger(), None
     name = FRAME if isinstance(data, pl.DataFrame) else str(data)
     with ledger.attempt("no-data", name), layout.reading(name):
         if isinstance(data, pl.DataFrame):
             declared = Declared()
             shards = [scan_shard(data.lazy(), name, Conventions(), declared.id_map, ledger)] if len(data) else []
             check_across_shards(name, shards, ledger)
-            profile = _profile(name, shards, declared, None, ledger)
+            examined = _examine(name, shards, declared, None, ledger)
         else:
-            profile = _check_folder(Path(data), name, ledger)
+            examined = _check_folder(Path(data), name, ledger)
     findings = sorted(ledger.found.values(), key=lambda finding: get_args(Severity).index(finding.severity))
-    return Findings(data=name, findings=findings, profile=profile)
+    return Findings(data=name, findings=findings, profile=examined.profile if examined else None)
 
 
-def _check_folder(path: Path, name: str, ledger: Ledger) -> Profile | None:
+def _check_folder(path: Path, name: str, ledger: Ledger) -> Examined | None:
     root, top, files = layout.locate(path)
     metadata, conventions = check_about(root, ledger)
     declared, scanned = Declared(metadata), {}
@@ -61,12 +62,19 @@ def _check_folder(path: Path, name: str, ledger: Ledger) -> Profile | None:
         with ledger.attempt("group-in-two-splits", root / GROUPS):
             refuse_divided_groups(splits, declared.groups, str(root / GROUPS))
     declared = replace(declared, splits=splits, simulated=layout.is_simulated(metadata, scanned))
-    return _profile(name, shards, declared, draw_time_only(root, ledger), ledger)
+    examined = _examine(name, shards, declared, draw_time_only(root, ledger), ledger)
+    # A subject who is absent from some of the shards may be in the others.
+    has_gaps = any(slug in ("unreadable-shard", "profile-partial") for slug, _ in ledger.found)
+    is_whole = not has_gaps and (path.samefile(root) or path.samefile(top))
+    first_times = examined.first_times if examined and is_whole else None
+    check_labels(root, examined.data if examined else None, first_times, ledger)
+    check_sidecars(root, declared.id_map, None if first_times is None else first_times["subject_id"], ledger)
+    return examined
 
 
-def _profile(
+def _examine(
     name: str, shards: list[Scanned], declared: Declared, drawn: list[str] | None, ledger: Ledger
-) -> Profile | None:
+) -> Examined | None:
     """The profile of the shards that can be read on one clock."""
     usable = [shard for shard in shards if shard.readable and shard.codes and len(shard.clocks) < 2]
     clock = next((shard.clocks for shard in usable if shard.clocks), set())
@@ -83,5 +91,5 @@ def _profile(
             f"The profile omits {left_out:,} shards with errors. Check again once they are mended.",
         )
     with ledger.attempt("profile-failed", name), layout.reading(name):
-        return profile_of(index_shards(name, readable, declared), drawn, ledger)
+        return examine(index_shards(name, readable, declared), drawn, ledger)
     return None

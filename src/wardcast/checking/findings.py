@@ -47,6 +47,7 @@ class Profile(Aggregate):
     signals: dict[str, int]  # plausible readings of each signal that resolves
     signals_absent: list[str]
     suspicious_units: list[SuspiciousUnit]
+    events_before_birth: int
     events_after_death: int
     subjects_with_repeated_deaths: int
     stamped_before_discharge: dict[str, int]  # events, by the first part of their code

@@ -13,7 +13,7 @@ from wardcast.records import layout
 from wardcast.records.columns import as_text
 from wardcast.records.conventions import Conventions, read_conventions
 from wardcast.records.ids import IdMap
-from wardcast.records.splits import CONVENTIONAL, UNASSIGNED, split_rows
+from wardcast.records.splits import CONVENTIONAL, UNASSIGNED, conventional_names, split_rows
 from wardcast.records.writer import REPORT
 
 CODES = "metadata/codes.parquet"
@@ -118,15 +118,31 @@ def check_splits(
                 where,
                 f"{twice:,} subjects are in several splits, which leaks between them. Keep each in one.",
             )
-        if "train" not in splits["split"]:
-            ledger.add(
-                "warning",
-                "no-training-split",
-                where,
-                "No subject is in `train`, so the data can be scored but not trained on. To train, name the splits "
-                f"{', '.join(CONVENTIONAL)}.",
-            )
+        _check_split_names(set(splits["split"].unique()), where, ledger)
     return splits
+
+
+def _check_split_names(names: set[str], where: Path, ledger: Ledger) -> None:
+    renamed, remedy = conventional_names(names), f"name the splits {', '.join(CONVENTIONAL)}."
+    if renamed:
+        pairs = ", ".join(f'"{given}" as {read_as}' for given, read_as in renamed.items())
+        ledger.add("note", "splits-renamed", where, f"Wardcast reads {pairs}. For other MEDS tools, {remedy}")
+    absent = [name for name in CONVENTIONAL if name not in {*names, *renamed.values()}]
+    if "train" in absent:
+        ledger.add(
+            "warning",
+            "no-training-split",
+            where,
+            f"No subject is in `train`, so the data can be scored but not trained on. To train, {remedy}",
+        )
+    elif absent and (others := sorted(names - {*CONVENTIONAL, *renamed, UNASSIGNED})):
+        ledger.add(
+            "warning",
+            "splits-unused",
+            where,
+            f"No split is {' or '.join(absent)}, and these are used only when asked for by name: {', '.join(others)}. "
+            f"If that is not meant, {remedy}",
+        )
 
 
 def _compare_splits(path: Path, declared: pl.DataFrame, by_folder: pl.DataFrame, ledger: Ledger) -> None:

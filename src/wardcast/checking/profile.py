@@ -1,7 +1,7 @@
 """What the readable events hold, and what in them could leak or mislabel."""
 
 from dataclasses import replace
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import polars as pl
 
@@ -22,7 +22,13 @@ UNIT_FAULTS = {
 }
 
 
-def profile_of(data: Dataset, drawn: list[str] | None, ledger: Ledger) -> Profile:
+class Examined(NamedTuple):
+    profile: Profile
+    data: Dataset
+    first_times: pl.DataFrame  # every subject_id, and its first_time: null without timed events, births aside
+
+
+def examine(data: Dataset, drawn: list[str] | None, ledger: Ledger) -> Examined:
     """`drawn` lists the labs that our extraction found to carry only a draw time; it is None for other tools' data."""
     # The survey counts the values of training subjects, and nothing is fitted here.
     found = survey(replace(data, splits=data.splits.with_columns(split=pl.lit("train"))), None, values=True)
@@ -45,6 +51,7 @@ def profile_of(data: Dataset, drawn: list[str] | None, ledger: Ledger) -> Profil
         signals=signals,
         signals_absent=[name for name in registry.signals if name not in signals],
         suspicious_units=suspicious_units(found, meanings, registry),
+        events_before_birth=timing.events_before_birth,
         events_after_death=timing.events_after_death,
         subjects_with_repeated_deaths=timing.repeated_deaths,
         stamped_before_discharge=dict(sorted(timing.before_discharge.items())),
@@ -55,7 +62,8 @@ def profile_of(data: Dataset, drawn: list[str] | None, ledger: Ledger) -> Profil
     _judge_values(profile, data.name, ledger)
     _judge_times(profile, timing, data.name, ledger)
     _judge_codes(found, meanings, mapping, data.name, ledger)
-    return profile
+    first_times = data.splits.select("subject_id").join(pl.concat(timing.first_times), on="subject_id", how="left")
+    return Examined(profile, data, first_times)
 
 
 def _lab_times(codes: list[str], drawn: list[str] | None, simulated: bool) -> LabTimes:
@@ -106,6 +114,14 @@ def _judge_times(profile: Profile, timing: Timing, name: str, ledger: Ledger) ->
             "time-out-of-range",
             name,
             f"{count:,} times lie outside the years 1 to 9999. Check the unit of the time column.",
+        )
+    if count := profile.events_before_birth:
+        ledger.add(
+            "warning",
+            "events-before-birth",
+            name,
+            f"{count:,} events precede their subject's birth, so the age at them is negative. Check the dates of "
+            "birth, their century, and placeholder dates such as 1900-01-01.",
         )
     if count := profile.events_after_death:
         ledger.add(
@@ -158,6 +174,8 @@ def _judge_times(profile: Profile, timing: Timing, name: str, ledger: Ledger) ->
 
 
 def _judge_codes(found: Survey, meanings: Meanings, mapping: Mapping, name: str, ledger: Ledger) -> None:
+    if mapping.caveat:
+        ledger.add("warning", "mapping-caveat", name, mapping.caveat)
     code, static = found.uses["code"].to_numpy(), found.uses["static"].to_numpy()
     is_input = input_rows(meanings, mapping, code, static)
     if not (is_input & ~static).any():

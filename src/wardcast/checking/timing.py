@@ -1,4 +1,4 @@
-"""Events whose times are doubtful: those after death, and those that were coded at discharge but stamped before it."""
+"""Events whose times are doubtful: before birth, after death, or coded at discharge but stamped before it."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -21,11 +21,13 @@ KNOWN_ON_ARRIVAL = ("ADMISSION_", "ED_")
 class Timing:
     first_day: date | None = None
     last_day: date | None = None
+    events_before_birth: int = 0
     events_after_death: int = 0
     repeated_deaths: int = 0
     out_of_range: int = 0  # times outside the years 1 to 9999
     before_discharge: Counter[str] = field(default_factory=Counter)  # by the first part of the code
     counts: Counter[str] = field(default_factory=Counter)
+    first_times: list[pl.DataFrame] = field(default_factory=list)  # by batch: subject_id, first_time (births aside)
 
 
 def coded_at_discharge(codes: list[str], meanings: Meanings) -> np.ndarray:
@@ -44,6 +46,10 @@ def examine_times(data: Dataset, codes: list[str], meanings: Meanings) -> Timing
         timing.out_of_range += len(timed) - len(rows)
         rows = rows.hstack(kinds[rows["code"].cast(code_type).to_physical()])
         days += rows.filter(~pl.col("birth")).select(first=time.min().dt.date(), last=time.max().dt.date()).row(0)
+        lived = rows.select("subject_id", "time", "birth").filter(~pl.col("birth"))
+        timing.first_times.append(lived.group_by("subject_id").agg(first_time=time.min()))
+        born = rows.filter("birth").group_by("subject_id").agg(born=time.min())
+        timing.events_before_birth += len(lived.join(born, on="subject_id").filter(time < pl.col("born")))
         # A discharge as dead and the death itself are one death, charted twice.
         deaths = rows.filter("death", ~pl.col("discharge")).group_by("subject_id").agg(time.n_unique())
         timing.repeated_deaths += int((deaths["time"] > 1).sum())
