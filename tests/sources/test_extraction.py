@@ -111,7 +111,7 @@ def test_splits_are_supplied_or_seeded_and_keep_a_person_together(tmp_path):
     def per_person(listed):
         return listed.group_by(pl.col("subject_id") // 4).agg(pl.n_unique("split"))["split"].max()
 
-    assert splits(split="part")["split"].to_list() == ["test", "train"] * 200
+    assert splits(split="part")["split"].to_list() == ["held_out", "train"] * 200
     assert per_person(splits()) > 1 == per_person(splits(group="person"))
     wardcast.extract(tmp_path / "spec.yaml", tmp_path / "raw", tmp_path / "stays", by_stay=True)
     assert per_person(open_dataset(tmp_path / "stays").splits) > 1
@@ -137,7 +137,7 @@ def test_chunks_runs_shards_and_row_order_change_nothing(tmp_path, monkeypatch, 
     monkeypatch.setattr(delimited, "HEAD_BYTES", 512)
     monkeypatch.setattr(spill, "RUN_BYTES", 10_000)
     monkeypatch.setattr(spill, "SHARD_BYTES", 5000)
-    monkeypatch.setattr(spill, "FAN_IN", 3)
+    monkeypatch.setattr(spill, "BUCKET_BITS", 2)
     draw.shuffle(rows)
     assert extracted(tmp_path, {"t": {"events": events}}, {"t.csv": "id,at,test,result\n" + "".join(rows)}) == (
         expected,
@@ -190,3 +190,28 @@ def test_codes_in_a_spec_stay_as_they_were_typed(tmp_path):
         " events: [{code: '{dx}', time: static}]}}}"
     )
     assert wardcast.preview(tmp_path / "spec.yaml", tmp_path)[0]["code"].to_list() == ["TB", "8", "DKA", "250.1"]
+
+
+def test_a_subject_larger_than_a_shard_stays_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(spill, "RUN_BYTES", 1000)
+    monkeypatch.setattr(spill, "SHARD_BYTES", 1000)
+    rows = "".join(f"{subject},2021-01-02 10:{minute:02}\n" for minute in range(60) for subject in (7, 7, 7, minute))
+    events, _ = extracted(tmp_path, {"t": {"events": [{"code": "X", "time": "at"}]}}, {"t.csv": "id,at\n" + rows})
+    assert len(events) == 240
+    shards = [pl.read_parquet(path).filter(subject_id=7) for path in tmp_path.glob("out/data/*/*")]
+    assert [len(shard) for shard in shards if len(shard)] == [181]
+
+
+def test_a_table_of_visits_on_another_clock_than_the_events_is_refused(tmp_path):
+    spec = {"stays": {"visit": "stay"}, "t": {"events": [{"code": "X", "time": "at"}]}}
+    files = {"stays.csv": STAYS, "t.csv": f"id,at\n1,{AT}+02:00\n"}
+    with pytest.raises(WardcastError, match='table stays, column "came" has times without'):
+        extracted(tmp_path, spec, files, visits={"table": "stays", "start": "came", "end": "left"})
+
+
+def test_a_lookup_larger_than_a_chunk_gives_each_row_its_match(tmp_path):
+    names = "kind,item,name\n" + "".join(f"{kind},{item},{kind}{item}\n" for kind in "ab" for item in range(500))
+    join = {"table": "names", "by": ["kind", "item"], "take": "name"}
+    spec = {"names": {}, "t": {"join": join, "events": [{"code": "N//{name}", "time": "static"}]}}
+    files = {"names.csv": names, "t.csv": "id,kind,item\n1,a,7\n2,b,499\n3,c,7\n4,,7\n5,a,7\n"}
+    assert codes(extracted(tmp_path, spec, files)[0]) == ["N//a7", "N//b499", "N//UNK", "N//UNK", "N//a7"]

@@ -10,20 +10,16 @@ from wardcast.errors import WardcastError
 from wardcast.records.columns import as_ids, as_text, refuse_nulls
 from wardcast.records.ids import IdMap
 from wardcast.records.layout import read_columns
+from wardcast.store import SPLIT_NAMES
 
 CONVENTIONAL = ("train", "tuning", "held_out")
 UNASSIGNED = "unassigned"
-OTHER_NAMES = {
-    "train": ("train", "training"),
-    "tuning": ("tuning", "tune", "val", "valid", "validation", "dev"),
-    "held_out": ("held_out", "held-out", "heldout", "holdout", "test", "testing"),
-}
 
 
 def conventional_names(names: Collection[str]) -> dict[str, str]:
     """The splits to read under another name: `test` is `held_out`, unless another split could be that too."""
     renamed = {}
-    for wanted, spellings in OTHER_NAMES.items():
+    for wanted, spellings in SPLIT_NAMES.items():
         fitting = {name for name in names if name.lower() in spellings}
         if len(fitting) == 1 and wanted not in fitting:
             renamed[fitting.pop()] = wanted
@@ -45,7 +41,7 @@ def folder_splits(files: Sequence[Path], top: Path) -> list[str] | None:
     """The split that each file's folder names, or None if no folder is named as splits usually are."""
     folders = [file.relative_to(top).parts[:-1] for file in files]
     named = [next((name for name in (*parts, top.name) if name in CONVENTIONAL), None) for parts in folders]
-    usual = {name for spellings in OTHER_NAMES.values() for name in spellings}
+    usual = {name for spellings in SPLIT_NAMES.values() for name in spellings}
     if not any(named) and not any(parts[0].lower() in usual for parts in folders if parts):
         return None
     return [name or (parts[0] if parts else UNASSIGNED) for name, parts in zip(named, folders, strict=True)]

@@ -38,7 +38,8 @@ class DatasetWriter:
 
     def add(self, events: pl.DataFrame, splits: pl.DataFrame) -> None:
         """Write whole subjects, as one new shard for each split. `splits` has subject_id and split for all of them."""
-        events = in_order(events.select(*EVENT_SCHEMA.names(), "^text_value$").cast(EVENT_SCHEMA))
+        types = pl.Schema(dict(EVENT_SCHEMA) | {"code": events["code"].dtype})  # an Enum is quicker until written
+        events = in_order(events.select(*EVENT_SCHEMA.names(), "^text_value$").cast(types))
         splits = events.select(pl.col("subject_id").unique()).join(splits, on="subject_id", how="left", validate="1:1")
         if splits["split"].has_nulls():
             raise ValueError("Every subject needs a split.")

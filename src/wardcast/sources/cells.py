@@ -27,18 +27,20 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.dt.to_string("%H:%M:%S%.6f") if column.dtype == pl.Time else column.cast(pl.String)
 
 
-def tidied(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+def tidied(cells: pa.Array, missing: Sequence[str], *, trim: bool = True) -> pa.Array:
     """Text without surrounding blanks, and null where it is empty. Its end bytes show if there is work to do."""
     _, offsets, text = cells.buffers()
     bounds = np.frombuffer(offsets, np.int32)[cells.offset : cells.offset + len(cells) + 1]
     if bounds[0] == bounds[-1]:
         return pa.nulls(len(cells), pa.string())
     first, last = (np.frombuffer(text, np.uint8).take(at, mode="clip") for at in (bounds[:-1], bounds[1:] - 1))
-    is_padded = min(first.min(), last.min()) <= ord(" ") or max(first.max(), last.max()) > ord("~")
-    if is_padded or missing or cells.offset or cells.null_count or any((first == ord(word[0])).any() for word in NULLS):
-        cells = pc.utf8_trim_whitespace(cells) if is_padded else cells
+    if trim and (min(first.min(), last.min()) <= ord(" ") or max(first.max(), last.max()) > ord("~")):
+        return tidied(pc.utf8_trim_whitespace(cells), missing, trim=False)
+    size = np.diff(bounds)
+    has_nulls = any(((first == ord(word[0])) & (last == ord(word[-1])) & (size == len(word))).any() for word in NULLS)
+    if missing or cells.offset or cells.null_count or has_nulls:
         return pc.if_else(pc.is_in(cells, pa.array(["", *NULLS, *missing])), pa.scalar(None, pa.string()), cells)
-    filled = pa.py_buffer(np.packbits(bounds[1:] > bounds[:-1], bitorder="little"))
+    filled = pa.py_buffer(np.packbits(size > 0, bitorder="little"))
     return pa.Array.from_buffers(pa.string(), len(cells), [filled, offsets, text])
 
 

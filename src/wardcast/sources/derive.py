@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from wardcast.documents import read_yaml
@@ -16,8 +17,9 @@ from wardcast.sources.headers import FILE_NAME
 from wardcast.sources.numbers import NumberReader
 from wardcast.sources.spec import ColumnRule, Join, Table, TimeRule
 from wardcast.sources.times import SPELLING, TimeReader
+from wardcast.store import ranges
 
-MATCHED = "@matched"
+MATCHED, HASH = "@matched", "@hash"
 
 
 def evaluate(sql: str, rows: pl.DataFrame, table: str, *, condition: bool = False) -> pl.Series:
@@ -79,7 +81,17 @@ def lookup_table(join: Join, other: pl.DataFrame, table: Table) -> pl.DataFrame:
             f"Table {join.table} has differing rows for {', '.join(join.by.values())} {example}, so joining it would "
             "double events. Filter it with `where`, or set `pick` in the join to min, max or commonest."
         )
-    return rows.with_columns(pl.lit(True).alias(MATCHED))
+    return rows.with_columns(pl.lit(True).alias(MATCHED), rows.select(names).hash_rows().alias(HASH)).sort(HASH)
+
+
+def _matches(keys: pl.DataFrame, lookup: pl.DataFrame) -> pl.DataFrame:
+    """The row of `lookup` for each row of `keys`, in time that does not grow with `lookup`."""
+    if len(lookup) > len(keys):
+        wanted = keys.hash_rows().unique().sort().to_numpy()
+        hashes = lookup[HASH].to_numpy()
+        first, last = np.searchsorted(hashes, wanted), np.searchsorted(hashes, wanted, side="right")
+        lookup = lookup[ranges(first, last - first)[0]]
+    return keys.join(lookup.drop(HASH), on=keys.columns, how="left", maintain_order="left")
 
 
 class Deriver:
@@ -95,8 +107,7 @@ class Deriver:
             rows, rows.select(pl.any_horizontal(pl.exclude(FILE, ROW, FILE_NAME).is_not_null())).to_series(), "blank"
         )
         for join, lookup in zip(self.table.join, self.lookups, strict=True):
-            keys = _keys(rows, list(join.by))
-            found = pl.DataFrame(keys).join(lookup, on=[key.name for key in keys], how="left", maintain_order="left")
+            found = _matches(pl.DataFrame(_keys(rows, list(join.by))), lookup)
             rows = rows.with_columns(found[name] for name in join.take)
             if join.required:
                 rows = self._keep(rows, found[MATCHED].is_not_null(), f"not_in_{join.table}")

@@ -12,6 +12,7 @@ import polars as pl
 from wardcast.errors import WardcastError
 from wardcast.records.ids import IdMap
 from wardcast.sources.cells import FILE, as_text, fill_template, without_fillers
+from wardcast.sources.code_numbers import CodeNumbers
 from wardcast.sources.derive import evaluate
 from wardcast.sources.numbers import NumberReader
 from wardcast.sources.spec import CELL, PLACEHOLDER, Event, Sidecar, Table
@@ -20,11 +21,11 @@ from wardcast.sources.times import TimeReader, Times
 SUBJECT, VISIT, PLACE, FATE, TIME = "@subject", "@visit", "@place", "@fate", "@time"
 EVENT_COLUMNS = pl.Schema(
     {
-        "subject_id": pl.Int64(), "time": pl.Datetime("us"), "code": pl.String(), "numeric_value": pl.Float32(),
+        "subject_id": pl.Int64(), "time": pl.Datetime("us"), "code": pl.UInt32(), "numeric_value": pl.Float32(),
         "text_value": pl.String(), "visit_id": pl.Int64(), "distinct": pl.Boolean(),
     }
 )  # fmt: skip
-DESCRIBED = pl.Schema({"code": pl.String(), "description": pl.String(), "loinc": pl.String()})
+DESCRIBED = pl.Schema({"code": pl.UInt32(), "description": pl.String(), "loinc": pl.String()})
 
 
 class Fate(IntEnum):
@@ -58,8 +59,10 @@ def ids_of(rows: pl.DataFrame, column: str, ids: IdMap) -> pl.Series:
 class EventMaker:
     """Makes one table's events, chunk by chunk. `known` lists the subjects, if the spec has a table of them."""
 
-    def __init__(self, name: str, table: Table, ids: Ids, known: pl.Series | None, counts: Counter[str]) -> None:
-        self.name, self.table, self.ids, self.known, self.counts = name, table, ids, known, counts
+    def __init__(
+        self, name: str, table: Table, ids: Ids, codes: CodeNumbers, known: pl.Series | None, counts: Counter[str]
+    ) -> None:
+        self.name, self.table, self.ids, self.codes, self.known, self.counts = name, table, ids, codes, known, counts
         self.numbers = NumberReader(table)
         self.times = TimeReader(table, self.numbers)
         self.by_output: dict[str, Counter[str]] = {}
@@ -132,7 +135,7 @@ class EventMaker:
         return rows.with_columns(time.alias(TIME), _time_fate(read))
 
     def _events(self, event: Event, rows: pl.DataFrame) -> pl.DataFrame:
-        code, number, text = fill_template(event.code, rows, "UNK"), None, None
+        code, number, text = self.codes.numbers(fill_template(event.code, rows, "UNK")), None, None
         if event.value:
             cells = rows[event.value.column].alias(event.code if event.value.column == CELL else event.value.column)
             cells = without_fillers(cells) if cells.dtype == pl.String else cells
@@ -142,16 +145,21 @@ class EventMaker:
             )
             self.by_output[event.code].update(values_kept_as_text=as_words, values_at_a_limit=bounded)
         if event.description or event.loinc:
-            first = code.is_first_distinct() & ~code.is_in(self.described["code"].implode())
-            about = [
-                fill_template(text, rows.filter(first)) if text else None for text in (event.description, event.loinc)
-            ]
-            new = code.filter(first).to_frame("code").with_columns(description=about[0], loinc=about[1])
-            self.described = pl.concat([self.described, new.cast(DESCRIBED)]).rechunk()
+            self._describe(event, code, rows)
         return rows.select(subject_id=SUBJECT, time=TIME).with_columns(
             code=code, numeric_value=number, text_value=text, visit_id=rows[VISIT] if event.visit else None,
             distinct=event.distinct,
         ).cast(EVENT_COLUMNS)  # fmt: skip
+
+    def _describe(self, event: Event, code: pl.Series, rows: pl.DataFrame) -> None:
+        """A code is described by its first row."""
+        is_new = np.ones(len(self.codes.codes), bool)
+        is_new[self.described["code"].to_numpy()] = False
+        if len(places := np.flatnonzero(is_new.take(code.to_numpy()))):
+            first = places[code[places].arg_unique().to_numpy()]
+            about = [fill_template(text, rows[first]) if text else None for text in (event.description, event.loinc)]
+            new = code[first].to_frame("code").with_columns(description=about[0], loinc=about[1])
+            self.described = pl.concat([self.described, new.cast(DESCRIBED)]).rechunk()
 
     def _sidecar_times(self, sidecar: Sidecar, rows: pl.DataFrame) -> pl.DataFrame:
         """A sidecar row needs its first time; the others may be empty."""

@@ -48,12 +48,12 @@ def extract(
     require_free(out, overwrite=overwrite, marker=REPORT)
     with open_origin(inputs) as origin, _work_folder(out, spec, origin, resume) as work:
         stages = Stages(spec, origin, work)
-        report, zoned = _spill_all(stages)
+        report, zoned = _spill_all(stages), "zoned" in stages.clocks
         about = spec.about | {"dataset_name": spec.name, "dates": spec.dates} | ({"time_zone": "UTC"} if zoned else {})
         splitter = Splitter(stages.subjects, spec.subjects.table if spec.subjects else "", split, seed)
         visits, counts = stages.visits(), Counter[str]()
         with write_dataset(out, about, overwrite=overwrite) as writer:
-            for events in ahead(event_shards(_folders(stages, EVENTS), visits, counts)):
+            for events in ahead(event_shards(_folders(stages, EVENTS), stages.codes, visits, counts)):
                 writer.add(events, splitter.splits_of(events["subject_id"].unique()))
             if not writer.codes:
                 raise WardcastError(f"No row gave an event, so nothing was written. {_dropped(report)} Try --dry-run.")
@@ -75,11 +75,11 @@ def preview(spec: Spec, inputs: Sequence[Path | str]) -> tuple[pl.DataFrame, dic
     """The events of each table's first rows, with the table's name and the source's ids, and the rows' account."""
     with open_origin(inputs) as origin, tempfile.TemporaryDirectory() as work:
         stages = Stages(spec, origin, Path(work), PREVIEW_ROWS)
-        report, visits = _spill_all(stages)[0], stages.visits()
+        report, visits = _spill_all(stages), stages.visits()
         parts = [
-            events.select(pl.lit(name).alias("table"), pl.all())
+            events.select(pl.lit(name).alias("table"), pl.all()).cast({"code": pl.String})
             for name, table in spec.tables.items()
-            for events in event_shards([stages.folder(name, "spill") / EVENTS], visits, Counter())
+            for events in event_shards([stages.folder(name, "spill") / EVENTS], stages.codes, visits, Counter())
         ]
     maps = {"subject_id": stages.ids.subjects.table(), "visit_id": stages.ids.visits.table()}
     as_given = (
@@ -117,18 +117,14 @@ def _work_folder(out: Path, spec: Spec, origin: Origin, resume: bool) -> Iterato
     shutil.rmtree(work)
 
 
-def _spill_all(stages: Stages) -> tuple[dict[str, Any], bool]:
-    """The report so far, and whether the times had a zone."""
-    spec, tables, clocks = stages.spec, {}, dict[str, str]()
+def _spill_all(stages: Stages) -> dict[str, Any]:
+    """Returns the report so far."""
+    spec, tables = stages.spec, {}
     if absent := [name for name, found in stages.found.items() if not found]:
         log.warning("These optional tables are absent, and give no events: %s.", ", ".join(absent))
     for name in spec.tables:
         account = stages.spill(name)
-        if len(clocks := account["clocks"] | clocks) > 1:
-            raise WardcastError(
-                f"Table {clocks['zoned']} has times with a zone and table {clocks['plain']} has times without, so they "
-                "cannot be put on one clock. Set `time_zone` in the spec to the zone of the plain times."
-            )
+        stages.note_clocks(account["clocks"])
         if name not in absent:
             tables[name] = dict(sorted(account["counts"].items(), key=lambda item: ("dropped" in item[0], item[0])))
             tables[name] |= {"outputs": account["outputs"]} if "outputs" in account else {}
@@ -145,7 +141,7 @@ def _spill_all(stages: Stages) -> tuple[dict[str, Any], bool]:
         report["files_not_read"] = stages.origin.unread(list(spec.tables.values()))
     if dropped := _dropped(report):
         log.warning(dropped)
-    return report, "zoned" in clocks
+    return report
 
 
 def _dropped(report: dict[str, Any]) -> str:
@@ -170,6 +166,7 @@ def _folders(stages: Stages, path: str) -> list[Path]:
 def _describe(stages: Stages, codes: list[str], loinc_of: LoincOf) -> pl.DataFrame:
     parts = [pl.read_parquet(path, glob=False) for path in _folders(stages, "described") if path.exists()]
     given = pl.concat([DESCRIBED.to_frame(), *parts]).group_by("code").agg(pl.all().drop_nulls().first())
+    given = given.with_columns(code=stages.codes.codes.gather(given["code"]))
     known = pl.DataFrame({"code": codes, "known": pl.Series(loinc_of(codes), dtype=pl.String)})
     loinc = "LOINC/" + pl.coalesce("loinc", "known")
     table = known.join(given, on="code", how="left")

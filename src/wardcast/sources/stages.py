@@ -18,6 +18,7 @@ from wardcast.errors import WardcastError
 from wardcast.records.ids import IdMap
 from wardcast.sources.ahead import ahead
 from wardcast.sources.cells import FILE, ROW
+from wardcast.sources.code_numbers import CodeNumbers
 from wardcast.sources.derive import Deriver, lookup_table
 from wardcast.sources.events import EVENT_COLUMNS, EventMaker, Ids, ids_of
 from wardcast.sources.numbers import NumberReader
@@ -37,7 +38,8 @@ class Stages:
 
     def __init__(self, spec: Spec, origin: Origin, work: Path, most_rows: int | None = None) -> None:
         self.spec, self.origin, self.work, self.most_rows = spec, origin, work, most_rows
-        self.ids = Ids(IdMap(), IdMap())
+        self.ids, self.codes = Ids(IdMap(), IdMap()), CodeNumbers()
+        self.clocks: dict[str, str] = {}  # "zoned" or "plain": a column whose times are
         self.looked_up = _looked_up(spec)
         self.found = {name: origin.find(table) for name, table in spec.tables.items()}
         if absent := [name for name, table in spec.tables.items() if not (self.found[name] or table.optional)]:
@@ -57,11 +59,20 @@ class Stages:
             counts = self._stage(name, "rows", self._keep_rows)["counts"]
             kept = counts.get("rows_read", 0) - sum(n for key, n in counts.items() if key.startswith("dropped_"))
             return {"counts": counts | {"rows_looked_up": kept}, "clocks": {}}
-        if not (self.folder(name, "spill") / ACCOUNT).is_file():
-            return self._stage(name, "spill", self._spill)
-        for ids, kind in zip(self.ids, Ids._fields, strict=True):
-            ids.numbers(pl.read_parquet(self.folder(name, "spill") / kind, glob=False)["source_id"], name)
+        if (self.folder(name, "spill") / ACCOUNT).is_file():  # a resumed table's ids and codes are learnt again
+            self.codes.numbers(pl.read_parquet(self.folder(name, "spill") / "codes", glob=False)["code"])
+            for ids, kind in zip(self.ids, Ids._fields, strict=True):
+                ids.numbers(pl.read_parquet(self.folder(name, "spill") / kind, glob=False)["source_id"], name)
         return self._stage(name, "spill", self._spill)
+
+    def note_clocks(self, clocks: dict[str, str]) -> None:
+        self.clocks = clocks | self.clocks
+        if len(self.clocks) > 1:
+            raise WardcastError(
+                f"Table {self.clocks['zoned']} has times with a zone and table {self.clocks['plain']} has times "
+                "without, so they cannot be put on one clock. "
+                "Set `time_zone` in the spec to the zone of the plain times."
+            )
 
     def whole(self, name: str, columns: list[str]) -> pl.DataFrame:
         """Columns of a table that is looked up. An absent one has no rows."""
@@ -91,16 +102,15 @@ class Stages:
         if (listed := self.spec.visits) is None:
             return None
         table = self.spec.tables[listed.table]
-        rows, times = (
-            self.whole(listed.table, [*self.looked_up[listed.table], FILE, ROW]),
-            TimeReader(table, NumberReader(table)),
-        )
+        rows = self.whole(listed.table, [*self.looked_up[listed.table], FILE, ROW])
+        times = TimeReader(table, NumberReader(table))
         spans = {
             "subject_id": ids_of(rows, table.subject or "", self.ids.subjects),
             "visit": ids_of(rows, table.visit or "", self.ids.visits),
             "start": times.read(listed.start, rows, day_ends=False).time,
             "end": (end := times.read(listed.end, rows)).time,
         }
+        self.note_clocks(_clocks(listed.table, times))
         return (
             pl.DataFrame(spans)
             .filter(~end.unreadable & ~end.out_of_bounds)
@@ -159,7 +169,7 @@ class Stages:
             counts.update(self._stage(name, "rows", self._keep_rows)["counts"])
         chunks = self._kept_rows(name) if name in self.looked_up else self._derived(name, counts, self.most_rows)
         known = None if self.subjects is None else self.subjects["subject_id"]
-        maker = EventMaker(name, table, self.ids, known, counts)
+        maker = EventMaker(name, table, self.ids, self.codes, known, counts)
         writers = {path: RunWriter(folder / path) for path in {EVENTS, *(sidecar.path for sidecar in table.sidecars)}}
         writers[EVENTS].add(EVENT_COLUMNS.to_frame())
         derived = ahead(chunks)
@@ -171,15 +181,17 @@ class Stages:
             writer.flush()
         for kind, seen in self.ids._asdict().items():
             seen.table().write_parquet(folder / kind)
+        self.codes.codes.to_frame("code").write_parquet(folder / "codes")
         maker.described.write_parquet(folder / "described")
-        clocks = {
-            "zoned" if zoned else "plain": f'{name}, column "{column}"' for zoned, column in maker.times.clocks.items()
-        }
         return {
             "counts": counts,
             "outputs": {label: +found for label, found in maker.by_output.items()},
-            "clocks": clocks,
+            "clocks": _clocks(name, maker.times),
         }
+
+
+def _clocks(name: str, times: TimeReader) -> dict[str, str]:
+    return {"zoned" if zoned else "plain": f'{name}, column "{column}"' for zoned, column in times.clocks.items()}
 
 
 def _looked_up(spec: Spec) -> dict[str, list[str]]:

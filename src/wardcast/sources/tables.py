@@ -73,10 +73,10 @@ class FileTables:
                     chunk.append(batch)
                     rows, size = rows + len(batch), size + batch.nbytes
                 if rows >= CHUNK_ROWS or size >= CHUNK_BYTES:
-                    yield pl.DataFrame(pa.Table.from_batches(chunk))
+                    yield pl.DataFrame(pa.concat_batches(chunk))
                     chunk, rows, size = [], 0, 0
         if chunk:
-            yield pl.DataFrame(pa.Table.from_batches(chunk))
+            yield pl.DataFrame(pa.concat_batches(chunk))
 
 
 def _joined(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch | None:

@@ -15,6 +15,11 @@ from wardcast.store.tables import Codes, Events, Outcomes, Steps, Subjects, Visi
 MARKER = "store.json"
 VERSION = 1
 DIGESTED_VALUES = 8
+SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "tuning": ("tuning", "tune", "val", "valid", "validation", "dev"),
+    "held_out": ("held_out", "held-out", "heldout", "holdout", "test", "testing"),
+}
 TABLES = {
     "events": Events,
     "steps": Steps,
@@ -44,6 +49,8 @@ class Store:
         rows = np.argsort(self.subjects.subject_id)
         if split is None:
             return rows
+        if split not in self.splits:  # the data's `test` was read as `held_out`
+            split = next((name for name in self.splits if split.lower() in SPLIT_NAMES.get(name, ())), split)
         if split not in self.splits:
             raise WardcastError(f'The data has no split named "{split}". {suggest(split, self.splits)}')
         return rows[self.subjects.split[rows] == self.splits.index(split)]
