@@ -42,7 +42,8 @@ def test_held_out_subjects_neither_train_nor_tune(tmp_path):
     train, tuning = (store.subjects.subject_id[rows].tolist() for rows in store.fitting_subjects())
     assert (train, tuning) == ([1, 2, 3, 6, 7, 8, 10, 11, 12, 13, 15, 16], [4, 5, 9, 14])
     with pytest.raises(WardcastError, match='Did you mean "held_out"'):
-        store.subjects_in("heldout")
+        store.subjects_in("helt_out")
+    assert store.subjects_in("test").tolist() == store.subjects_in("held_out").tolist() != []
 
 
 def test_without_a_tuning_split_a_tenth_of_the_training_subjects_tune(tmp_path):
