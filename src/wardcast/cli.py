@@ -290,7 +290,8 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    # Polars hands freed memory back within a second, and the next chunk of a table would fault it in again.
+    # Polars and Arrow hand freed memory back within a second, and the next chunk would fault it in again.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed, as after Ctrl-C
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]

@@ -33,11 +33,12 @@ def tidied(cells: pa.Array, missing: Sequence[str], *, trim: bool = True) -> pa.
     bounds = np.frombuffer(offsets, np.int32)[cells.offset : cells.offset + len(cells) + 1]
     if bounds[0] == bounds[-1]:
         return pa.nulls(len(cells), pa.string())
-    first, last = (np.frombuffer(text, np.uint8).take(at, mode="clip") for at in (bounds[:-1], bounds[1:] - 1))
-    if trim and (min(first.min(), last.min()) <= ord(" ") or max(first.max(), last.max()) > ord("~")):
-        return tidied(pc.utf8_trim_whitespace(cells), missing, trim=False)
-    size = np.diff(bounds)
-    has_nulls = any(((first == ord(word[0])) & (last == ord(word[-1])) & (size == len(word))).any() for word in NULLS)
+    letters, size, has_nulls = np.frombuffer(text, np.uint8)[: bounds[-1]], np.diff(bounds), False
+    if letters.min() <= ord(" ") or letters.max() > ord("9"):  # more than numbers
+        first, last = (letters.take(at, mode="clip") for at in (bounds[:-1], bounds[1:] - 1))
+        if trim and (min(first.min(), last.min()) <= ord(" ") or max(first.max(), last.max()) > ord("~")):
+            return tidied(pc.utf8_trim_whitespace(cells), missing, trim=False)
+        has_nulls = any(((first == ord(w[0])) & (last == ord(w[-1])) & (size == len(w))).any() for w in NULLS)
     if missing or cells.offset or cells.null_count or has_nulls:
         return pc.if_else(pc.is_in(cells, pa.array(["", *NULLS, *missing])), pa.scalar(None, pa.string()), cells)
     filled = pa.py_buffer(np.packbits(size > 0, bitorder="little"))

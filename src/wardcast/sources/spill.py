@@ -14,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from wardcast.progress import track
+from wardcast.store import ranges
 
 RUN_BYTES, SHARD_BYTES = 2**24, 2**25
 BUCKET_BITS = 9
@@ -43,20 +44,30 @@ class RunWriter:
     def flush(self) -> None:
         if not self.pending:
             return
-        rows = pl.concat(self.pending, how="vertical_relaxed", rechunk=True)
-        mixed = rows["subject_id"].to_numpy().view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        buckets = (mixed << np.uint64(self.depth * BUCKET_BITS) >> np.uint64(64 - BUCKET_BITS)).astype(np.uint16)
-        table = rows[np.argsort(buckets, kind="stable")].to_arrow().combine_chunks()
-        counts = np.bincount(buckets, minlength=2**BUCKET_BITS)
-        firsts, packed, sizes = np.cumsum(counts) - counts, np.zeros_like(counts), np.zeros_like(counts)
+        rows = pl.concat(self.pending, how="vertical_relaxed")
+        stretches, buckets = self._stretches(rows["subject_id"])
+        if len(buckets) > 2**BUCKET_BITS:  # a table that is in order of subjects needs no sorting
+            order, lengths = np.argsort(buckets, kind="stable"), np.diff(stretches)
+            rows = rows.rechunk()[ranges(stretches[order], lengths[order])[0]]
+            counts = np.bincount(buckets, lengths).astype(np.int64)
+            stretches, buckets = np.cumsum([0, *counts[counts > 0]]), np.flatnonzero(counts)
+        table, (packed, sizes) = rows.to_arrow(), np.zeros((2, 2**BUCKET_BITS), np.int64)
         path = self.folder / f"{self.runs:06}.run"
         with path.open("wb") as file:
             head = file.write(table.schema.serialize())
-            for bucket in np.flatnonzero(counts):
-                block = table.slice(firsts[bucket], counts[bucket]).to_batches()[0].serialize()
+            for bucket in np.unique(buckets):
+                own = (table[stretches[at] : stretches[at + 1]] for at in np.flatnonzero(buckets == bucket))
+                block = pa.concat_batches([batch for part in own for batch in part.to_batches()]).serialize()
                 packed[bucket], sizes[bucket] = file.write(pa.compress(block, CODEC)), len(block)
         np.savez(path.with_suffix(".npz"), starts=np.cumsum([head, *packed]), sizes=sizes)
         self.pending, self.size, self.runs = [], 0, self.runs + 1
+
+    def _stretches(self, subjects: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds of each stretch of one subject's rows, and its bucket."""
+        runs = subjects.rle().struct.unnest()
+        mixed = runs["value"].to_numpy().view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        buckets = mixed << np.uint64(self.depth * BUCKET_BITS) >> np.uint64(64 - BUCKET_BITS)
+        return np.append(0, np.cumsum(runs["len"].to_numpy(), dtype=np.int64)), buckets.astype(np.uint16)
 
 
 def by_subject(folders: Sequence[Path], task: str) -> Iterator[pl.DataFrame]:

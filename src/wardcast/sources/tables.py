@@ -71,7 +71,7 @@ class FileTables:
             for batch in [_joined(batches)] if table.whole_files else batches:
                 if batch is not None:
                     chunk.append(batch)
-                    rows, size = rows + len(batch), size + batch.nbytes
+                    rows, size = rows + len(batch), size + batch.get_total_buffer_size()
                 if rows >= CHUNK_ROWS or size >= CHUNK_BYTES:
                     yield pl.DataFrame(pa.concat_batches(chunk))
                     chunk, rows, size = [], 0, 0
