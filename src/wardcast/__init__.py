@@ -7,6 +7,7 @@ from wardcast.api import (
     embed_notes,
     evaluate,
     extract,
+    label,
     load,
     predict,
     prepare,
@@ -19,8 +20,8 @@ from wardcast.errors import WardcastError
 from wardcast.threads import set_wait_policy
 
 __all__ = [
-    "WardcastError", "check", "download", "draft", "embed_notes", "evaluate", "extract", "load", "predict", "prepare",
-    "preview", "report", "synth", "train",
+    "WardcastError", "check", "download", "draft", "embed_notes", "evaluate", "extract", "label", "load", "predict",
+    "prepare", "preview", "report", "synth", "train",
 ]  # fmt: skip
 
 set_wait_policy()

@@ -7,6 +7,7 @@ import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from wardcast.checking import Findings
+    from wardcast.clinical.own_files import Definitions
     from wardcast.evaluation.results import Results
     from wardcast.records import Dataset
     from wardcast.runs import Run
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 Location: TypeAlias = Path | str
 Data: TypeAlias = "Path | str | pl.DataFrame"
+Files: TypeAlias = Location | Sequence[Location]
 What: TypeAlias = Literal["risks", "survival", "concepts", "next-events", "embeddings"]
 
 
@@ -91,11 +94,11 @@ def download(source: Location, folder: Location, *, url: str | None = None) -> l
     return download.download(spec.load_spec(source), Path(folder), url=url)
 
 
-def check(data: Data) -> "Findings":
+def check(data: Data, settings: "Given" = None, *, definitions: Files = ()) -> "Findings":
     """Every conformance finding, and a profile of the data. `.ok` is false if any finding is an error."""
     from wardcast import checking
 
-    return checking.check(data)
+    return checking.check(data, _definitions(definitions, _read_settings(settings)))
 
 
 def embed_notes(data: Location, encoder: Location, *, overwrite: bool = False) -> dict[str, Any]:
@@ -105,27 +108,59 @@ def embed_notes(data: Location, encoder: Location, *, overwrite: bool = False) -
     return notes.embed_notes(Path(data), str(encoder), overwrite=overwrite)
 
 
-def prepare(data: Data, out: Location, *, overwrite: bool = False) -> dict[str, int]:
+def label(
+    data: Data, out: Location | None = None, settings: "Given" = None, *,
+    what: Literal["concepts", "alerts"] = "concepts", definitions: Files = (), overwrite: bool = False,
+) -> "pl.DataFrame":  # fmt: skip
+    """For each visit, whether each concept was observed and when it began; or each alert event. `out` is parquet."""
+    from wardcast.preparation.label_tables import STAMP, label_table
+
+    if what not in ("concepts", "alerts"):
+        raise WardcastError(f'There are no labels named "{what}". {suggest(what, ["concepts", "alerts"])}')
+    given = _read_settings(settings)
+    rules = _definitions(definitions, given)
+    if out is not None:
+        require_apart(Path(out), data)
+        require_stamped(Path(out), STAMP.encode(), overwrite=overwrite)
+    dataset = _open_meds(data)
+    frame = _with_source_ids(label_table(dataset, rules, what, given.get("task_set"), given.get(what)), dataset)
+    if out is not None:
+        with whole_file(Path(out), overwrite=overwrite) as draft:
+            frame.write_parquet(draft, metadata={STAMP: what, "simulated": str(dataset.simulated).lower()})
+    return frame
+
+
+def prepare(
+    data: Data, out: Location, settings: "Given" = None, *, definitions: Files = (), overwrite: bool = False
+) -> dict[str, int]:
     """Write the store that training reads. Returns what became of the data's rows."""
     from wardcast.preparation import write_store
     from wardcast.store import MARKER, open_store
 
     require_apart(Path(out), data)
-    dataset = _open_meds(data)
+    rules, dataset = _definitions(definitions, _read_settings(settings)), _open_meds(data)
     with whole_folder(Path(out), MARKER, overwrite=overwrite) as folder:
-        write_store(dataset, folder)
+        write_store(dataset, folder, definitions=rules)
     return open_store(Path(out)).counts
 
 
 def train(
-    data: Data, out: Location, settings: "Given" = None, *, resume: bool = False, overwrite: bool = False
+    data: Data,
+    out: Location,
+    settings: "Given" = None,
+    *,
+    definitions: Files = (),
+    resume: bool = False,
+    overwrite: bool = False,
 ) -> "Run":
     """Train on MEDS data or a store. `settings` is a mapping or a YAML file.
 
     `resume` continues the run in `out` with the settings that it began with, or begins it if there is none.
     """
     from wardcast import runs
+    from wardcast.clinical.own_files import read_definitions, with_same_rules
     from wardcast.settings import read_settings, resolve_settings
+    from wardcast.store import open_store
     from wardcast.training.job import train_run
 
     out = Path(out)
@@ -138,11 +173,19 @@ def train(
             f"{out} holds an unfinished run. Pass --resume to continue it, or --overwrite to replace it."
         )
     resume = resume and begun
-    chosen = resolve_settings(read_settings(settings), runs.Manifest.load(out).settings if resume else None)
+    given, manifest = read_settings(settings), runs.Manifest.load(out) if resume else None
+    chosen = resolve_settings(given, manifest.settings if manifest else None)
     if not resume:
         require_free(out, overwrite=overwrite, marker=runs.MARKER)
-    with _stored(_open(data), out) as store:
-        train_run(store, chosen, out, resume=resume, overwrite=overwrite)
+    opened, files = _open(data), list(map(Path, _several(definitions)))
+    if isinstance(opened, Path):
+        rules = with_same_rules(open_store(opened).codebook, files, given, opened, same_mapping=True)
+    elif manifest:
+        rules = with_same_rules(manifest.codebook, files, given, out, same_mapping=True)
+    else:
+        rules = read_definitions(files, chosen.labels)
+    with _stored(opened, out, definitions=rules) as store:
+        train_run(store, replace(chosen, labels=rules.registry.settings), out, resume=resume, overwrite=overwrite)
     return runs.load_run(out)
 
 
@@ -155,7 +198,7 @@ def load(run: "Location | Run") -> "Run":
 
 def predict(
     run: "Location | Run", data: Data, out: Location | None = None, settings: "Given" = None, *, what: What = "risks",
-    split: str | None = None, at: "Data | None" = None, overwrite: bool = False,
+    split: str | None = None, at: "Data | None" = None, definitions: Files = (), overwrite: bool = False,
 ) -> "pl.DataFrame":  # fmt: skip
     """Forecasts at the landmarks of all subjects or of one `split`, or `at` MEDS label rows. `out` is parquet."""
     from wardcast.records import Dataset, read_label_rows
@@ -171,12 +214,13 @@ def predict(
         require_stamped(out, predictions.STAMP.encode(), overwrite=overwrite)
     opened = _open(data)
     wanted = None if at is None else read_label_rows(_located(at), data=opened if isinstance(opened, Dataset) else None)
-    with _stored(opened, out, run, split) as store:
-        rows = predictions.choose_rows(store, split, wanted)
+    with _stored(opened, out, run, split, _run_definitions(run, definitions)) as store:
+        discharges = what in ("risks", "survival") and run.manifest.asks_at_discharge
+        rows = predictions.choose_rows(store, split, wanted, discharges=discharges)
         frame = predictions.predict(run, store, rows, what, horizons)
         simulated = store.simulated or run.manifest.data["simulated"]
-    if isinstance(opened, Dataset) and len(opened.source_ids):
-        frame = predictions.with_source_ids(frame, opened.source_ids)
+    if isinstance(opened, Dataset):
+        frame = _with_source_ids(frame, opened)
     if simulated:
         log.warning("SIMULATED: these forecasts rest on simulated records, and say nothing about real patients.")
     if out is not None:
@@ -192,6 +236,7 @@ def evaluate(
     *,
     split: str = "held_out",
     name: str | None = None,
+    definitions: Files = (),
     overwrite: bool = False,
 ) -> "Results":
     """Score the run's alerts and a tuned GBM's on the same rows, and save the results in the run's folder."""
@@ -208,7 +253,9 @@ def evaluate(
         raise WardcastError(
             f"{folder / RESULTS} already exists. Keep these results apart with --name, or pass --overwrite."
         )
-    with _stored(_open(data), run.folder / "results", run, own_visits=True) as store:
+    with _stored(
+        _open(data), run.folder / "results", run, None, _run_definitions(run, definitions), own_visits=True
+    ) as store:
         results, rows = evaluate_alerts(run, store, split, horizons)
     save_results(folder, results, rows)
     return results
@@ -234,6 +281,35 @@ def _several(inputs: Location | Sequence[Location]) -> list[Location]:
     return [inputs] if isinstance(inputs, Path | str) else list(inputs)
 
 
+def _read_settings(settings: "Given") -> dict[str, Any]:
+    """Checking settings loads torch, which labels do not need."""
+    if not settings:
+        return {}
+    from wardcast.settings import read_settings, resolve_settings
+
+    resolve_settings(given := read_settings(settings))
+    return given
+
+
+def _definitions(files: Files, given: dict[str, Any]) -> "Definitions":
+    from wardcast.clinical.own_files import label_settings, read_definitions
+
+    return read_definitions(list(map(Path, _several(files))), label_settings(given))
+
+
+def _run_definitions(run: "Run", files: Files) -> "Definitions | None":
+    """Other data may bring its own mapping."""
+    from wardcast.clinical.own_files import with_same_rules
+
+    return with_same_rules(run.manifest.codebook, list(map(Path, _several(files))), {}, run.folder) if files else None
+
+
+def _with_source_ids(frame: "pl.DataFrame", data: "Dataset") -> "pl.DataFrame":
+    from wardcast.records.subjects import with_source_ids
+
+    return with_source_ids(frame, data.source_ids) if len(data.source_ids) else frame
+
+
 def _located(data: Data) -> "Path | pl.DataFrame":
     return Path(data) if isinstance(data, str) else data
 
@@ -257,6 +333,7 @@ def _stored(
     beside: Path | None,
     run: "Run | None" = None,
     split: str | None = None,
+    definitions: "Definitions | None" = None,
     *,
     own_visits: bool = False,
 ) -> Iterator["Store"]:
@@ -275,5 +352,5 @@ def _stored(
     from wardcast.preparation import write_store
 
     with scratch_beside(beside or Path(tempfile.gettempdir()) / "wardcast") as folder:
-        write_store(data, folder, codebook, split, own_visits=own_visits)
+        write_store(data, folder, codebook, split, definitions=definitions, own_visits=own_visits)
         yield open_store(folder)

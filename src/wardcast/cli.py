@@ -6,12 +6,12 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
 from wardcast import api
-from wardcast.console import show_extraction, show_preview, show_results, show_summary, showing_progress
+from wardcast.console import show_extraction, show_labels, show_preview, show_results, show_summary, showing_progress
 from wardcast.errors import WardcastError
 
 app = App(
@@ -30,6 +30,13 @@ Pairs = Annotated[
     list[str] | None,
     Parameter(name="--set", help="One setting, as key=value. Repeat it for more.", consume_multiple=True),
 ]
+Own = Annotated[
+    list[Path] | None,
+    Parameter(
+        name="--definitions", help="A YAML file of your own concepts, alert events or mapping. Repeat it for more."
+    ),
+]
+Meds = Annotated[Path, Parameter(help="A MEDS folder.")]
 Overwrite = Annotated[bool, Parameter(help="Replace an earlier output.")]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 
@@ -129,10 +136,10 @@ def synth(
 
 
 @app.command(sort_key=1.3)
-def check(data: Annotated[Path, Parameter(help="A MEDS folder.")], /, *, json: Json = False) -> int:
+def check(data: Meds, /, *, own: Own = None, config: Config = None, pairs: Pairs = None, json: Json = False) -> int:
     """List every conformance finding, and profile the data. The exit status is 2 if any is an error."""
     with showing_progress():
-        findings = api.check(data)
+        findings = api.check(data, _settings(config, pairs), definitions=own or ())
     print(findings.model_dump_json() if json else findings.text())
     return 0 if findings.ok else 2
 
@@ -153,18 +160,33 @@ def embed_notes(data: Path, /, *, encoder: str, overwrite: Overwrite = False, js
     _print(summary, json)
 
 
+@app.command(sort_key=1.8)
+def label(
+    data: Meds, /, *, out: Path, what: Literal["concepts", "alerts"] = "concepts", own: Own = None,
+    config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False, json: Json = False,
+) -> None:  # fmt: skip
+    """Label each visit with the clinical concepts, or with the alert events.
+
+    Parameters
+    ----------
+    out
+        The parquet file to write.
+    what
+        What to give for each visit.
+    """
+    with showing_progress():
+        frame = api.label(data, out, _settings(config, pairs), what=what, definitions=own or (), overwrite=overwrite)
+    show_labels(str(out), frame, json)
+
+
 @app.command(sort_key=2)
 def prepare(
-    data: Annotated[Path, Parameter(help="A MEDS folder.")],
-    /,
-    *,
-    out: NewFolder,
-    overwrite: Overwrite = False,
-    json: Json = False,
-) -> None:
+    data: Meds, /, *, out: NewFolder, own: Own = None, config: Config = None, pairs: Pairs = None,
+    overwrite: Overwrite = False, json: Json = False,
+) -> None:  # fmt: skip
     """Write the store that training reads, to reuse across runs."""
     with showing_progress():
-        counts = api.prepare(data, out, overwrite=overwrite)
+        counts = api.prepare(data, out, _settings(config, pairs), definitions=own or (), overwrite=overwrite)
     _print({"store": str(out), "counts": counts}, json)
 
 
@@ -174,6 +196,7 @@ def train(
     /,
     *,
     out: NewFolder,
+    own: Own = None,
     config: Config = None,
     pairs: Pairs = None,
     resume: bool = False,
@@ -188,14 +211,14 @@ def train(
         Continue the unfinished run in the output folder.
     """
     with showing_progress():
-        run = api.train(data, out, _settings(config, pairs), resume=resume, overwrite=overwrite)
+        run = api.train(data, out, _settings(config, pairs), definitions=own or (), resume=resume, overwrite=overwrite)
     _print({"run": str(out)} | run.summary(), json)
 
 
 @app.command(sort_key=4)
 def predict(
     run: RunFolder, data: Data, /, *, out: Path, what: api.What = "risks", split: str | None = None,
-    at: Path | None = None, config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False,
+    at: Path | None = None, own: Own = None, config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:  # fmt: skip
     """Forecast at every landmark, or at given times.
@@ -213,15 +236,23 @@ def predict(
     """
     with showing_progress():
         frame = api.predict(
-            run, data, out, _settings(config, pairs), what=what, split=split, at=at, overwrite=overwrite
+            run,
+            data,
+            out,
+            _settings(config, pairs),
+            what=what,
+            split=split,
+            at=at,
+            definitions=own or (),
+            overwrite=overwrite,
         )
     _print({"predictions": str(out), "rows": len(frame), "subjects": frame["subject_id"].n_unique()}, json)
 
 
 @app.command(sort_key=5)
 def evaluate(
-    run: RunFolder, data: Data, /, *, split: str = "held_out", name: str | None = None, config: Config = None,
-    pairs: Pairs = None, overwrite: Overwrite = False, json: Json = False,
+    run: RunFolder, data: Data, /, *, split: str = "held_out", name: str | None = None, own: Own = None,
+    config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False, json: Json = False,
 ) -> None:  # fmt: skip
     """Score the run's alerts against a tuned GBM on the same rows.
 
@@ -233,7 +264,9 @@ def evaluate(
         Keep these results apart, in RUN/results/NAME.
     """
     with showing_progress():
-        results = api.evaluate(run, data, _settings(config, pairs), split=split, name=name, overwrite=overwrite)
+        results = api.evaluate(
+            run, data, _settings(config, pairs), split=split, name=name, definitions=own or (), overwrite=overwrite
+        )
     if json:
         print(results.model_dump_json())
     else:
@@ -257,6 +290,8 @@ def report(runs: list[Path], /, *, out: Path | None = None, overwrite: Overwrite
 
 
 def _settings(config: Path | None, pairs: list[str] | None) -> dict[str, Any]:
+    if not (config or pairs):
+        return {}
     from wardcast.settings import read_settings
 
     return read_settings(config, pairs or ())

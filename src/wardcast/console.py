@@ -95,6 +95,26 @@ def show_preview(events: "pl.DataFrame", report: Mapping[str, Any], as_json: boo
     show_extraction(report, as_json)
 
 
+def show_labels(path: str, labels: "pl.DataFrame", as_json: bool) -> None:
+    """For each concept or event: in how many visits it could be judged, and in how many of those it began."""
+    import polars as pl
+
+    kind, judged = labels.columns[2], labels.columns[3]
+    is_judged = pl.col(judged) if kind == "concept" else pl.col(judged).is_not_null()
+    tally = labels.group_by(kind, maintain_order=True).agg(
+        visits=is_judged.sum(), onsets=(is_judged & pl.col("onset").is_not_null()).sum()
+    )
+    summary = {"labels": path, "rows": len(labels), "visits": len(labels) // max(len(tally), 1)}
+    if as_json:
+        print(json.dumps(summary | {f"{kind}s": tally.to_dicts()}))
+        return
+    show_summary(summary)
+    table = Table(kind, "observed in" if kind == "concept" else "at risk in", "began in", "share", box=None)
+    for name, visits, onsets in tally.rows():
+        table.add_row(name, f"{visits:,}", f"{onsets:,}", f"{onsets / visits:.1%}" if visits else "")
+    _console(stderr=False).print(table)
+
+
 def show_results(results: "Results") -> None:
     console = _console(stderr=False)
     console.width = max(console.width, 120)

@@ -1,11 +1,13 @@
-"""The YAML that users write: settings and specs."""
+"""The YAML that users write: settings, specs and definitions."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import ValidationError
 
-from wardcast.errors import WardcastError
+from wardcast.errors import WardcastError, suggest
 
 
 class _Loader(yaml.SafeLoader):
@@ -42,3 +44,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict | None):
         raise WardcastError(f"{path} does not hold settings. Write one `key: value` on each line.")
     return content or {}
+
+
+def explained(error: ValidationError, path: Path, keys: Collection[str]) -> WardcastError:
+    """The first fault, with its place in the file. `keys` are all that such a file may have."""
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        cause = "unknown key. " + suggest(str(problem["loc"][-1]), keys)
+    elif problem["type"] == "string_type":
+        cause = 'it must be text: put it in quotes, as in "{column}" or "no"'
+    return WardcastError(f"{path}{', ' * bool(place)}{place}: {cause.rstrip('.')}{'.' * ('?' not in cause)}")

@@ -127,5 +127,6 @@ def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
     if not isinstance(content, dict) or content.pop("format", None) != f"wardcast-{kind}":
         raise WardcastError(f"{path} is not a Wardcast {kind} file. Check the path.")
     if (found := content.pop("version", None)) != version:
-        raise WardcastError(f"{path} has format version {found}; this release reads {version}. Upgrade Wardcast.")
+        remedy = "Make it again" if isinstance(found, int) and found < version else "Upgrade Wardcast"
+        raise WardcastError(f"{path} has format version {found}; this release reads {version}. {remedy}.")
     return content

@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -23,7 +24,7 @@ WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SUBJECTS = "subjects.safetensors"
 LOG = "log.jsonl"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class Manifest:
         if not (folder / MARKER).is_file():
             raise WardcastError(f"{folder} is not a run: it has no {MARKER}. Give a folder that `wardcast train` made.")
         return cls(**read_document(folder / MARKER, "run", VERSION))
+
+    def horizons_of(self, alert: str, usual: Sequence[float]) -> list[float]:
+        return sorted(set(self.codebook["outcomes"][alert]["horizons_hours"] or usual))
+
+    @property
+    def asks_at_discharge(self) -> bool:
+        return any(self.codebook["outcomes"][name]["scope"] == "after_discharge" for name in self.names["alerts"])
 
     def build_network(self) -> Network:
         with torch.random.fork_rng(devices=[]):

@@ -6,7 +6,7 @@ from wardcast.clinical.definitions import builtin_registry
 from wardcast.clinical.rules import Rules
 from wardcast.store import HOUR, ConceptFlag
 
-OBSERVED, EVER, ACTIVE = ConceptFlag
+OBSERVED, EVER, ACTIVE, _ = ConceptFlag
 AKI = ["acute_kidney_injury", "aki_stage_2", "aki_stage_3"]
 
 

@@ -11,6 +11,7 @@ from wardcast.checking.findings import Finding, Findings, Ledger, Profile, Sever
 from wardcast.checking.metadata import check_about, check_across_shards, check_codes, check_splits, draw_time_only
 from wardcast.checking.profile import Examined, examine
 from wardcast.checking.shards import Scanned, scan_shard
+from wardcast.clinical.own_files import Definitions
 from wardcast.progress import track
 from wardcast.records import layout
 from wardcast.records.conventions import Conventions
@@ -22,26 +23,26 @@ from wardcast.records.subjects import GROUPS, SOURCE_IDS, read_groups, read_sour
 __all__ = ["Finding", "Findings", "Profile", "check"]
 
 
-def check(data: Path | str | pl.DataFrame) -> Findings:
+def check(data: Path | str | pl.DataFrame, definitions: Definitions | None = None) -> Findings:
     """Check a MEDS folder, a part of one, or a frame of events. Whatever is wrong with it is a finding."""
-    ledger, examined = Ledger(), None
+    ledger, examined, definitions = Ledger(), None, definitions or Definitions()
     name = FRAME if isinstance(data, pl.DataFrame) else str(data)
     with ledger.attempt("no-data", name), layout.reading(name):
         if isinstance(data, pl.DataFrame):
             declared = Declared()
             shards = [scan_shard(data.lazy(), name, Conventions(), declared.id_map, ledger)] if len(data) else []
             check_across_shards(name, shards, ledger)
-            examined = _examine(name, shards, declared, None, ledger)
+            examined = _examine(name, shards, declared, None, definitions, ledger)
         else:
-            examined = _check_folder(Path(data), name, ledger)
+            examined = _check_folder(Path(data), name, definitions, ledger)
     findings = sorted(ledger.found.values(), key=lambda finding: get_args(Severity).index(finding.severity))
     return Findings(data=name, findings=findings, profile=examined.profile if examined else None)
 
 
-def _check_folder(path: Path, name: str, ledger: Ledger) -> Examined | None:
+def _check_folder(path: Path, name: str, definitions: Definitions, ledger: Ledger) -> Examined | None:
     root, top, files = layout.locate(path)
     metadata, conventions = check_about(root, ledger)
-    declared, scanned = Declared(metadata), {}
+    declared, scanned = Declared(metadata, root=root), {}
     for file in track(files, "Checking shards", len(files)):
         with ledger.attempt("unreadable-shard", file):
             if (table := event_table(file)) is None:
@@ -62,7 +63,7 @@ def _check_folder(path: Path, name: str, ledger: Ledger) -> Examined | None:
         with ledger.attempt("group-in-two-splits", root / GROUPS):
             refuse_divided_groups(splits, declared.groups, str(root / GROUPS))
     declared = replace(declared, splits=splits, simulated=layout.is_simulated(metadata, scanned))
-    examined = _examine(name, shards, declared, draw_time_only(root, ledger), ledger)
+    examined = _examine(name, shards, declared, draw_time_only(root, ledger), definitions, ledger)
     # A subject who is absent from some of the shards may be in the others.
     has_gaps = any(slug in ("unreadable-shard", "profile-partial") for slug, _ in ledger.found)
     is_whole = not has_gaps and (path.samefile(root) or path.samefile(top))
@@ -73,7 +74,12 @@ def _check_folder(path: Path, name: str, ledger: Ledger) -> Examined | None:
 
 
 def _examine(
-    name: str, shards: list[Scanned], declared: Declared, drawn: list[str] | None, ledger: Ledger
+    name: str,
+    shards: list[Scanned],
+    declared: Declared,
+    drawn: list[str] | None,
+    definitions: Definitions,
+    ledger: Ledger,
 ) -> Examined | None:
     """The profile of the shards that can be read on one clock."""
     usable = [shard for shard in shards if shard.readable and shard.codes and len(shard.clocks) < 2]
@@ -91,5 +97,5 @@ def _examine(
             f"The profile omits {left_out:,} shards with errors. Check again once they are mended.",
         )
     with ledger.attempt("profile-failed", name), layout.reading(name):
-        return examine(index_shards(name, readable, declared), drawn, ledger)
+        return examine(index_shards(name, readable, declared), drawn, definitions, ledger)
     return None

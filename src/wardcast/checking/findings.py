@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
+from wardcast.clinical.coverage import Coverage
 from wardcast.errors import WardcastError
 
 Severity = Literal["error", "warning", "note"]
@@ -46,6 +47,7 @@ class Profile(Aggregate):
     mapping: str
     signals: dict[str, int]  # plausible readings of each signal that resolves
     signals_absent: list[str]
+    coverage: Coverage
     suspicious_units: list[SuspiciousUnit]
     events_before_birth: int
     events_after_death: int

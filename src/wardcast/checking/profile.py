@@ -8,9 +8,10 @@ import polars as pl
 from wardcast.checking.findings import Dates, LabTimes, Ledger, Profile
 from wardcast.checking.timing import Timing, coded_at_discharge, examine_times
 from wardcast.checking.units import signal_counts, suspicious_units
-from wardcast.clinical.definitions import Mapping, builtin_mappings, builtin_registry
-from wardcast.clinical.meanings import Meanings, recognise
-from wardcast.preparation.codebook import input_rows, meanings_of
+from wardcast.clinical.definitions import Mapping
+from wardcast.clinical.meanings import Meanings
+from wardcast.clinical.own_files import Definitions
+from wardcast.preparation.rulebook import input_rows, meanings_of, rulebook_for
 from wardcast.preparation.survey import Survey, survey
 from wardcast.records import Dataset
 
@@ -28,12 +29,11 @@ class Examined(NamedTuple):
     first_times: pl.DataFrame  # every subject_id, and its first_time: null without timed events, births aside
 
 
-def examine(data: Dataset, drawn: list[str] | None, ledger: Ledger) -> Examined:
+def examine(data: Dataset, drawn: list[str] | None, definitions: Definitions, ledger: Ledger) -> Examined:
     """`drawn` lists the labs that our extraction found to carry only a draw time; it is None for other tools' data."""
     # The survey counts the values of training subjects, and nothing is fitted here.
     found = survey(replace(data, splits=data.splits.with_columns(split=pl.lit("train"))), None, values=True)
-    registry = builtin_registry()
-    mapping = recognise(found.codes, registry, builtin_mappings())
+    registry, mapping = definitions.registry, definitions.mapping_for(found.codes)
     meanings = meanings_of(found, registry, mapping)
     timing, signals = examine_times(data, found.codes, meanings), signal_counts(found, meanings, registry)
     dates = data.metadata.get("dates")
@@ -50,6 +50,7 @@ def examine(data: Dataset, drawn: list[str] | None, ledger: Ledger) -> Examined:
         mapping=mapping.name,
         signals=signals,
         signals_absent=[name for name in registry.signals if name not in signals],
+        coverage=rulebook_for(data, found.uses, meanings, registry, mapping).coverage,
         suspicious_units=suspicious_units(found, meanings, registry),
         events_before_birth=timing.events_before_birth,
         events_after_death=timing.events_after_death,
@@ -81,8 +82,8 @@ def _judge_values(profile: Profile, name: str, ledger: Ledger) -> None:
             "warning",
             "no-signals",
             name,
-            "No code is a known vital sign or lab result, so no concept can be labelled. Write such codes as "
-            "LOINC/2160-0//mg/dL.",
+            "No code is a known vital sign or lab result, so no concept can be labelled. `wardcast map` proposes a "
+            "mapping; give it with --definitions.",
         )
     for reason, message in UNIT_FAULTS.items():
         if named := [

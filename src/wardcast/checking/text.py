@@ -36,6 +36,7 @@ def render(result: "Findings") -> str:
 def _profile_lines(profile: "Profile") -> list[str]:
     people = f", who are {profile.patients:,} patients" if profile.patients != profile.subjects else ""
     span = f"{profile.first_day} to {profile.last_day}" if profile.first_day else "none"
+    covered = profile.coverage
     known = len(profile.signals) + len(profile.signals_absent)
     rows = {
         "Subjects": f"{profile.subjects:,}{people} ({_listed(profile.splits)})" + ", SIMULATED" * profile.simulated,
@@ -43,10 +44,26 @@ def _profile_lines(profile: "Profile") -> list[str]:
         "Time span": f"{span}; dates are {profile.dates}",
         "Mapping": profile.mapping,
         "Signals": f"{len(profile.signals)} of {known}: {', '.join(profile.signals) or 'none'}",
+        "Concepts": _resolved(covered.concepts, covered.concepts_missing),
+        "Alerts": _resolved(covered.alerts, covered.alerts_missing),
         "Lab times": LAB_TIMES[profile.lab_times],
         "Reading": _listed(profile.counts),
     }
-    return [_wrap(text, f"  {name:<11}") for name, text in rows.items()]
+    lines = [_wrap(text, f"  {name:<11}") for name, text in rows.items()]
+    legs = {f"{name} ({leg})": why for name, own in covered.legs_missing.items() for leg, why in own.items()}
+    missing = {"concepts": covered.concepts_missing, "alert events": covered.alerts_missing, "legs": legs}
+    for kind, reasons in missing.items():
+        lines += ["", f"Missing {kind}"] * bool(reasons)
+        for why in dict.fromkeys(reasons.values()):
+            lines += [
+                _wrap(f"{why}:", "  "),
+                _wrap(", ".join(name for name in reasons if reasons[name] == why), "    "),
+            ]
+    return lines
+
+
+def _resolved(names: list[str], missing: Mapping[str, str]) -> str:
+    return f"{len(names)} of {len(names) + len(missing)}: {', '.join(names) or 'none'}"
 
 
 def _listed(counts: Mapping[str, int]) -> str:

@@ -14,30 +14,66 @@ concepts:
     when: {signal: spo2, below: 92}
   fever:
     when: {signal: temperature, above: 38}
+    source: SIRS temperature criterion
   hypothermia:
     when: {signal: temperature, below: 36}
+    source: SIRS temperature criterion
   elevated_lactate:
     when: {signal: lactate, above: 2}
+    source: lactate criterion of septic shock, Singer et al., JAMA 2016
   sustained_tachypnea:
     when: {signal: resp_rate, above: 20}
     recurring_hours: 1
+    source: SIRS respiratory criterion
   acute_kidney_injury:
     when:
-      - {signal: creatinine, rise: 0.3, within_hours: 48}
-      - {signal: creatinine, ratio: 1.5, within_hours: 168}
+      - {kdigo: creatinine, signal: creatinine, rise: 0.3, within_hours: 48}
+      - {kdigo: creatinine, signal: creatinine, ratio: 1.5, within_hours: 168}
+      - {kdigo: baseline, signal: creatinine_over_baseline, at_least: 1.5}
+      - {kdigo: urine, signal: urine_rate_6h, below: 0.5}
     implied_by: aki_stage_2
-    source: KDIGO 2012 stage 1, creatinine criteria only
+    unless: [chronic_dialysis, dialysis_patient]
+    source: KDIGO 2012, stage 1
   aki_stage_2:
-    when: {signal: creatinine, ratio: 2, within_hours: 168}
+    when:
+      - {kdigo: creatinine, signal: creatinine, ratio: 2, within_hours: 168}
+      - {kdigo: baseline, signal: creatinine_over_baseline, at_least: 2}
+      - {kdigo: urine, signal: urine_rate_12h, below: 0.5}
     implied_by: aki_stage_3
-    source: KDIGO 2012 stage 2, creatinine criteria only
+    unless: [chronic_dialysis, dialysis_patient]
+    source: KDIGO 2012, stage 2
   aki_stage_3:
     when:
-      - {signal: creatinine, ratio: 3, within_hours: 168}
+      - {kdigo: creatinine, signal: creatinine, ratio: 3, within_hours: 168}
       # A level of 4.0 counts only with an acute stage 1 rise; otherwise stable chronic disease would be stage 3.
-      - {signal: creatinine, at_least: 4, rise: 0.3, within_hours: 48}
-      - {signal: creatinine, at_least: 4, ratio: 1.5, within_hours: 168}
-    source: KDIGO 2012 stage 3, creatinine criteria only
+      - {kdigo: creatinine, signal: creatinine, at_least: 4, rise: 0.3, within_hours: 48}
+      - {kdigo: creatinine, signal: creatinine, at_least: 4, ratio: 1.5, within_hours: 168}
+      - {kdigo: baseline, signal: creatinine_over_baseline, at_least: 3}
+      - {kdigo: urine, signal: urine_rate_24h, below: 0.3}
+      - {kdigo: urine, signal: urine_12h, at_most: 0}
+      - {kdigo: dialysis, role: dialysis}
+    observed_by: procedure
+    unless: [chronic_dialysis, dialysis_patient]
+    source: KDIGO 2012, stage 3
+  sirs:
+    when: {score: sirs, at_least: 2}
+    source: Bone et al., Chest 1992
+  qsofa:
+    when: {score: qsofa, at_least: 2}
+    source: Seymour et al., JAMA 2016
+  on_vasopressors:
+    when: {role: vasopressor_start}
+    observed_by: medication
+    active_during: [norepinephrine, epinephrine, dopamine, phenylephrine, vasopressin, angiotensin]
+  hypoxemic_respiratory_failure:
+    when: {signal: pf_ratio, below: 300}
+    source: SOFA respiration, 2 points
+  oliguria:
+    when: {signal: urine_24h, below: 500}
+    source: SOFA kidney, 3 points
+  sepsis3:
+    when: {signal: sofa_rise_in_infection, at_least: 2}
+    source: Singer et al., JAMA 2016, with the windows of Seymour et al., JAMA 2016
   hyperkalemia:
     when: {signal: potassium, above: 5.5}
   hypokalemia:
@@ -54,23 +90,14 @@ concepts:
     when: {signal: hemoglobin, below: 7}
   thrombocytopenia:
     when: {signal: platelets, below: 100}
+    source: SOFA coagulation, 2 points
   coagulopathy:
     when: {signal: inr, above: 1.5}
   metabolic_acidosis:
     when:
       - {signal: bicarbonate, below: 18}
       - {signal: ph, below: 7.3}
-    source: the pH leg also flags respiratory acidosis
   sustained_hypotension_map:
     when: {signal: [map_noninvasive, map_arterial], below: 65}
     recurring_hours: 1
-
-# An alert event begins at its concept's first trigger, or at the first code that has its role in the source's mapping.
-alerts:
-  sepsis: {role: sepsis}
-  acute_kidney_injury: {concept: acute_kidney_injury}
-  sustained_hypotension_map: {concept: sustained_hypotension_map}
-  elevated_lactate: {concept: elevated_lactate}
-  vasopressor_start: {role: vasopressor_start}
-  icu_admission: {role: icu_admission}
-  death: {role: death, scope: record}
+    source: the pressure target of the Surviving Sepsis Campaign

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardcast.clinical.definitions import Conversion, Mapping, Registry, builtin_mappings, builtin_registry
+from wardcast.clinical.definitions import Mapping, Registry, builtin_mappings, builtin_registry
 from wardcast.store import FAMILIES, Role
 
 
@@ -67,13 +67,11 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
         may_be_fraction=np.zeros(len(codes), bool),
         family=family,
         drug_classes=drug_classes,
-        roles={role: matches(pattern) for role, pattern in mapping.roles.items()},
+        roles={role: matches(pattern) for role, pattern in mapping.role_patterns(registry).items()},
     )
-    spelling = {_plain(other): _plain(unit) for unit, others in registry.unit_spellings.items() for other in others}
     for row, name, unit in _measurements(codes, registry, mapping):
         signal = registry.signals[name]
-        conversions = {_plain(unit): rule for unit, rule in (signal.convert | {signal.unit: Conversion()}).items()}
-        if (rule := conversions.get(spelling.get(_plain(unit), _plain(unit)))) is None:
+        if (rule := registry.conversion(name, unit)) is None:
             meanings.unknown_unit[row] = True
             continue
         meanings.signal[row] = list(registry.signals).index(name)
@@ -107,16 +105,15 @@ def loinc_codes(codes: list[str]) -> list[str | None]:
 
 def _measurements(codes: Sequence[str], registry: Registry, mapping: Mapping) -> list[tuple[int, str, str]]:
     """(row, signal, unit) of each code whose item is a signal."""
-    signal_of = {signal.loinc: name for name, signal in registry.signals.items()}
+    signal_of = {signal.loinc: name for name, signal in registry.signals.items() if signal.loinc}
     signal_of |= {name: name for name in registry.signals if mapping.items_are_signal_names}
     signal_of |= {item: name for name, items in mapping.items.items() for item in items}
     pattern, found = re.compile(mapping.measurement), []
+    listed = {code: (name, unit) for name, units in mapping.codes.items() for code, unit in units.items()}
     for row, code in enumerate(codes):
-        if (parts := pattern.match(code)) and (name := signal_of.get(parts["item"])):
+        if code in listed:
+            found.append((row, *listed[code]))
+        elif (parts := pattern.match(code)) and (name := signal_of.get(parts["item"])):
             assumed = mapping.item_units.get(parts["item"], registry.signals[name].unit)
             found.append((row, name, assumed if parts["unit"] in (None, mapping.no_unit) else parts["unit"]))
     return found
-
-
-def _plain(unit: str) -> str:
-    return unit.replace(" ", "").casefold()

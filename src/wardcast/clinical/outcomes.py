@@ -1,52 +1,99 @@
-"""The outcome table: per visit and event, the onset, the end of follow-up and the reason for that end."""
+"""The outcome table: per visit and event, who is at risk, the onset, the end of follow-up and the reason for it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from wardcast.clinical.definitions import Alert, Mapping
+from wardcast.clinical.definitions import Alert
+from wardcast.clinical.folds.concepts import Summary
+from wardcast.clinical.rules import Labelled, Rules
 from wardcast.clinical.visits import VISIT_GAP, Stays
-from wardcast.store import NEVER, ConceptFlag, EndReason, Outcomes, Timeline
+from wardcast.store import HOUR, NEVER, EndReason, Outcomes, Timeline
 
 
-def outcome_table(
-    events: Sequence[Alert],
-    mapping: Mapping,
-    timeline: Timeline,
-    stays: Stays,
-    concept_flags: dict[str, np.ndarray],
-    role_times: dict[str, pl.DataFrame],
-) -> Outcomes:
-    """`timeline` has whole subjects. `role_times` has the `subject` (by position) and `time` of each role's codes."""
-    subject_of_step = np.cumsum(timeline.starts) - 1
-    subject = subject_of_step[stays.first_step]
+class Evidence(NamedTuple):
+    """What whole subjects' records show."""
+
+    timeline: Timeline
+    stays: Stays
+    labelled: Labelled
+    concepts: list[str]
+    summary: Summary
+    times_of: Callable[[str], pl.DataFrame]  # the `subject` (by position) and `time` of a role's codes
+    data_end: int  # after which nobody's return could have been seen
+
+
+def outcome_table(events: Mapping[str, Alert], rules: Rules, evidence: Evidence) -> Outcomes:
+    timeline, stays, labelled, concepts, summary, times_of, _ = evidence
+    subject = (np.cumsum(timeline.starts) - 1)[stays.first_step]
     visits = pl.DataFrame({"subject": subject, "start": timeline.time[stays.first_step], "end": stays.end})
     visits = visits.with_columns(closed=stays.closed_at < NEVER).with_row_index("visit")
-
     last_step = np.flatnonzero(np.roll(timeline.starts, -1))
     record_reason = np.full(len(last_step), EndReason.LAST_EVENT, np.int8)
     record_reason[subject[stays.reason == EndReason.END_OF_DATA]] = EndReason.END_OF_DATA
-    ends = {"visit": (stays.end, stays.reason), "record": (timeline.time[last_step][subject], record_reason[subject])}
 
-    shape = (len(visits), len(events))
-    table = Outcomes(np.full(shape, NEVER), np.empty(shape, np.int64), np.empty(shape, np.int8))
-    for column, event in enumerate(events):
-        onset = table.onset[:, column]
-        if event.concept in concept_flags:
-            triggered = np.flatnonzero(concept_flags[event.concept] & ConceptFlag.EVER)
-            np.minimum.at(onset, timeline.visit[triggered], timeline.time[triggered])
-        elif event.role in role_times and event.scope == "visit":
-            onset[:] = _first_in_visit(visits, role_times[event.role])
-        elif event.role in role_times:
-            first = np.full(len(last_step), NEVER)
-            np.minimum.at(first, *role_times[event.role].select("subject", "time").to_numpy().T)
-            onset[:] = first[subject]
-        table.follow_up_end[:, column], table.reason[:, column] = ends[event.scope]
-    if mapping.cut_short_by:
-        table.reason[_first_in_visit(visits, role_times[mapping.cut_short_by]) < NEVER] = EndReason.CUT_SHORT
+    def first_in_record(role: str) -> np.ndarray:
+        first = np.full(len(last_step), NEVER)
+        np.minimum.at(first, *times_of(role).select("subject", "time").to_numpy().T)
+        return first[subject]
+
+    shape, death = (len(visits), len(events)), first_in_record("death")
+    table = Outcomes(*(np.empty(shape, dtype) for dtype in (np.int64, np.int64, np.int8, np.int64, np.int64)))
+    for column, (name, event) in enumerate(events.items()):
+        onset, end, reason = np.full(len(visits), NEVER), stays.end, stays.reason
+        entry, leaves, role = visits["start"].to_numpy(), stays.closed_at, event.role or event.code
+        if event.concept in concepts:
+            onset, excluded_at = (times[:, concepts.index(event.concept)] for times in summary[:2])
+            leaves = np.minimum(leaves, excluded_at)
+            reason = np.where(excluded_at < NEVER, EndReason.EXCLUDED, reason)
+        elif event.end_of:
+            entry, onset = _first_course(labelled, rules.course_bits(event.end_of), len(visits))
+            onset = np.where((entry < NEVER) & (reason == EndReason.DISCHARGE), np.minimum(onset, end), onset)
+        elif event.discharged:
+            onset = np.where(stays.reason == EndReason.DISCHARGE, stays.end, NEVER)
+        elif role and event.scope == "visit":
+            onset = _first_in_visit(visits, times_of(role))
+        elif role and event.scope == "record":
+            onset, end, reason = first_in_record(role), timeline.time[last_step][subject], record_reason[subject]
+        elif role:
+            entry, leaves = np.where(stays.reason == EndReason.DISCHARGE, stays.end, NEVER), stays.end + 1
+            deadline = stays.end + round((event.within_hours or 0) * HOUR)
+            ends = np.stack(np.broadcast_arrays(death, deadline, np.maximum(stays.end, evidence.data_end)))
+            reason = np.array([EndReason.DEATH, EndReason.WINDOW_ENDED, EndReason.END_OF_DATA])[ends.argmin(axis=0)]
+            onset, end = _first_after_visit(visits, times_of(role)), ends.min(axis=0)
+            onset[(onset > np.minimum(deadline, death)) | (entry == NEVER)] = NEVER
+        if event.good:
+            onset = np.where(onset < death, onset, NEVER)
+        if name in rules.mapping.degenerate:
+            entry = np.full(len(visits), NEVER)
+        for values, found in zip(table, (onset, end, reason, entry, np.minimum(leaves, onset)), strict=True):
+            values[:, column] = found
+    if cause := rules.mapping.cut_short_by:
+        is_cut = (_first_in_visit(visits, times_of(cause)) < NEVER)[:, None]
+        table.reason[is_cut & (table.reason != EndReason.EXCLUDED)] = EndReason.CUT_SHORT
     return table
+
+
+def _first_course(labelled: Labelled, bits: int, visits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Per visit, when one of the courses first ran, and when none ran any more."""
+    time, visit = labelled.readings.time, labelled.readings.visit
+    steps = np.flatnonzero(visit >= 0)
+    runs = (labelled.running[steps] & bits) > 0
+    ran = np.roll(runs, 1) & (np.diff(visit[steps], prepend=-1) == 0)
+    began, ended = np.full((2, visits), NEVER)
+    for first, changes in ((began, steps[runs & ~ran]), (ended, steps[ran & ~runs])):
+        np.minimum.at(first, visit[changes], time[changes])
+    return began, ended
+
+
+def _first_after_visit(visits: pl.DataFrame, times: pl.DataFrame) -> np.ndarray:
+    after = visits.select("subject", since=pl.max_horizontal("end", pl.col("start") + 1))
+    found = after.join_asof(
+        times, left_on="since", right_on="time", by="subject", strategy="forward", check_sortedness=False
+    )
+    return found["time"].fill_null(NEVER).to_numpy(writable=True)
 
 
 def _first_in_visit(visits: pl.DataFrame, times: pl.DataFrame) -> np.ndarray:

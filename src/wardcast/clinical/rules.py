@@ -1,142 +1,150 @@
-"""Concept rules as a fold: each step's running labels come from the readings of the visit so far."""
+"""A registry's rules as one fold: each step's running labels come from what was known by then.
+
+Readings gain measures, then scores, then the measure behind Sepsis-3, and the concepts read them all.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from wardcast.clinical.definitions import Registry
-from wardcast.store import HOUR, NEVER, ConceptFlag, Timeline
+from wardcast.clinical.definitions import Concept, Leg, Mapping, Registry
+from wardcast.clinical.folds import concepts, infection, legs, measures, scores
+from wardcast.clinical.folds.readings import Readings
+from wardcast.store import HOUR, ConceptFlag
 
-ACTIVE_FOR = 24 * HOUR  # how long a qualifying reading stands when no later one replaces it
-
-
-class Legs(NamedTuple):
-    """One row per leg of every concept. A condition that a leg does not have is NaN."""
-
-    concept: np.ndarray
-    above: np.ndarray
-    at_least: np.ndarray
-    below: np.ndarray
-    rise: np.ndarray
-    ratio: np.ndarray
-    window: np.ndarray
-    recurring: np.ndarray
-    of_signal: np.ndarray  # (signals, most legs), padded with -1
+MOST_COURSES = 63  # each is a bit
 
 
 class RuleState(NamedTuple):
-    visit: np.ndarray  # (1,)
-    flags: np.ndarray  # (concepts,)
-    first_met: np.ndarray  # (concepts,)
-    last_met: np.ndarray  # (legs,) the time of the latest reading if it qualified, else -NEVER
-    # Per leg, the readings that can still become its baseline: a queue that rises in time and in value.
-    queue_span: np.ndarray  # (legs, 2) first and stop
-    queue_time: np.ndarray  # (legs, capacity)
-    queue_value: np.ndarray
+    measures: measures.MeasureState
+    score_legs: legs.LegState
+    scores: scores.ScoreState
+    infection: infection.InfectionState
+    concept_legs: legs.LegState
+    concepts: concepts.ConceptState
+
+
+class Labelled(NamedTuple):
+    flags: np.ndarray  # (steps, concepts) of ConceptFlag
+    running: np.ndarray  # (steps,) one bit per course
+    readings: Readings  # with the measures and scores
 
 
 class Rules:
-    def __init__(self, registry: Registry, concepts: Sequence[str]) -> None:
-        self.concept_count = len(concepts)
-        legs = [(index, name, leg) for index, name in enumerate(concepts) for leg in registry.legs(name)]
-        by_signal = [[row for row, (*_, leg) in enumerate(legs) if name in leg.signal] for name in registry.signals]
-        most = max(map(len, by_signal))
-        conditions = ("above", "at_least", "below", "rise", "ratio")
-        self.legs = Legs(
-            concept=np.array([index for index, *_ in legs], np.int64),
-            **{key: np.array([getattr(leg, key) for *_, leg in legs], float) for key in conditions},
-            window=np.array([(leg.within_hours or 0) * HOUR for *_, leg in legs], np.int64),
-            recurring=np.array([registry.concepts[name].recurring_hours * HOUR for _, name, _ in legs], np.int64),
-            of_signal=np.array([rows + [-1] * (most - len(rows)) for rows in by_signal], np.int64),
+    """`channels` numbers all that a rule can read, the signals first. `is_read` marks those that one does."""
+
+    def __init__(self, registry: Registry, mapping: Mapping, names: Sequence[str]) -> None:
+        self.registry, self.mapping, self.courses = registry, mapping, list(registry.courses)
+        purposed = [_purposed(registry, name) for name in names]
+        concept_legs = [leg for own in purposed for leg, _ in own]
+        scored = [(score, leg) for score in registry.scores.values() for part in score.parts.values() for leg in part]
+        read = [*measures.INPUTS, *infection.INPUTS, *(f"course:{name}" for name in self.courses)]
+        read += [channel for leg in [*concept_legs, *(leg for _, leg in scored)] for channel in leg.channels]
+        made = [f"signal:{name}" for name in (*registry.signals, *measures.OUTPUTS, infection.OUTPUT)]
+        ordered = dict.fromkeys([*made, *(f"score:{name}" for name in registry.scores), *read])
+        self.channels = {name: number for number, name in enumerate(ordered)}
+        self.is_read = np.isin(list(ordered), read)
+
+        self.measures = measures.Wiring(
+            input_of=self._places(measures.INPUTS),
+            course_of=self._places([f"course:{name}" for name in self.courses]),
+            course_lasts=_durations([mapping.hours_of(name, registry) for name in self.courses]),
+            icu=self.courses.index("icu"),
+            ventilation=self.courses.index("ventilation"),
+            first_output=len(registry.signals),
+            needs_specimen="arterial_specimen" in mapping.roles,
+            baseline_window=round(registry.settings.aki_baseline_days * 24 * HOUR),
+        )
+        self.score_legs = legs.leg_table(
+            [leg for _, leg in scored], [score.across_visits for score, _ in scored], self.channels, self.courses
+        )
+        self.scores = self._score_table()
+        self.infection = infection.Wiring(
+            self._places(infection.INPUTS),
+            self.channels[f"signal:{infection.OUTPUT}"],
+            registry.settings.sofa_baseline == "known",
+        )
+        purpose = np.array([purpose for own in purposed for _, purpose in own], np.int64)
+        self.concept_legs = legs.leg_table(
+            concept_legs, list(purpose == concepts.EXCLUDES), self.channels, self.courses
+        )
+        self.concepts = self._concept_table(
+            [registry.concepts[name] for name in names], list(map(len, purposed)), purpose
         )
 
     def initial_state(self) -> RuleState:
-        legs = len(self.legs.concept)
         return RuleState(
-            visit=np.full(1, -1),
-            flags=np.zeros(self.concept_count, np.uint8),
-            first_met=np.full(self.concept_count, NEVER),
-            last_met=np.full(legs, -NEVER),
-            queue_span=np.zeros((legs, 2), np.int64),
-            queue_time=np.empty((legs, 16), np.int64),
-            queue_value=np.empty((legs, 16)),
+            measures.initial_state(self.measures),
+            legs.initial_state(self.score_legs),
+            scores.initial_state(self.scores),
+            infection.initial_state(),
+            legs.initial_state(self.concept_legs),
+            concepts.initial_state(self.concepts),
         )
 
-    def advance(self, state: RuleState, timeline: Timeline) -> tuple[np.ndarray, RuleState]:
-        """ConceptFlag bits (steps, concepts) after each step; all clear between visits."""
-        state = RuleState(*(array.copy() for array in state))
-        flags = np.zeros((len(timeline.time), self.concept_count), np.uint8)
-        step = 0
-        while (step := _advance(step, state, timeline, self.legs, flags)) < len(flags):
-            time, value = (np.concatenate([queue, queue], axis=1) for queue in (state.queue_time, state.queue_value))
-            state = state._replace(queue_time=time, queue_value=value)
-        return flags, state
+    def advance(self, state: RuleState, readings: Readings) -> tuple[Labelled, RuleState]:
+        readings, running, measured = measures.advance(state.measures, readings, self.measures)
+        hits, score_legs = legs.advance(state.score_legs, readings, running, self.score_legs)
+        readings, scored = scores.advance(state.scores, readings, hits, self.scores)
+        readings, infected = infection.advance(state.infection, readings, self.infection)
+        hits, concept_legs = legs.advance(state.concept_legs, readings, running, self.concept_legs)
+        flags, flagged = concepts.advance(state.concepts, readings, running, hits, self.concepts)
+        state = RuleState(measured, score_legs, scored, infected, concept_legs, flagged)
+        return Labelled(flags, running, readings), state
+
+    def course_bits(self, names: Sequence[str]) -> int:
+        return sum(1 << self.courses.index(name) for name in set(names))
+
+    def _places(self, inputs: Sequence[str]) -> np.ndarray:
+        return np.array([inputs.index(name) if name in inputs else -1 for name in self.channels], np.int64)
+
+    def _score_table(self) -> scores.ScoreTable:
+        every = list(self.registry.scores.values())
+        rows = [
+            (n, part, leg)
+            for n, score in enumerate(every)
+            for part, own in enumerate(score.parts.values())
+            for leg in own
+        ]
+        score = np.array([n for n, *_ in rows], np.int64)
+        return scores.ScoreTable(
+            score=score,
+            part=np.array([part for _, part, _ in rows], np.int64),
+            points=np.array([leg.points for *_, leg in rows], np.int64),
+            stands=_durations([leg.for_hours or every[n].hours for n, _, leg in rows]),
+            lasts=_durations(
+                [self.mapping.hours_of(leg.course, self.registry) if leg.course else 0 for *_, leg in rows]
+            ),
+            first_leg=np.searchsorted(score, np.arange(len(every) + 1)),
+            keeps_worst=np.array([score.reading == "worst" for score in every]),
+            fewest_parts=np.array([score.fewest_parts for score in every], np.int64),
+            across_visits=np.array([score.across_visits for score in every]),
+            first_output=self.channels[f"score:{next(iter(self.registry.scores))}"],
+        )
+
+    def _concept_table(self, rules: list[Concept], sizes: list[int], purpose: np.ndarray) -> concepts.ConceptTable:
+        roles = self.mapping.role_patterns(self.registry)
+        charted = [name for name, course in self.registry.courses.items() if course.start in roles]
+        # A concept that is only a code has no reading that could show its absence, so the chart's silence does.
+        is_a_code = [not rule.observed_by and not any(leg.reads_values for leg in rule.when) for rule in rules]
+        return concepts.ConceptTable(
+            concept=np.repeat(np.arange(len(rules)), np.array(sizes, np.int64)),
+            purpose=purpose,
+            first_leg=np.cumsum([0, *sizes]),
+            recurring=_durations([rule.recurring_hours for rule in rules]),
+            at_first=np.array(is_a_code, np.uint8) * np.uint8(ConceptFlag.OBSERVED),
+            active_during=np.array(
+                [self.course_bits([name for name in rule.active_during if name in charted]) for rule in rules], np.int64
+            ),
+        )
 
 
-@njit(cache=True, nogil=True)
-def _advance(first_step: int, state: RuleState, timeline: Timeline, legs: Legs, out: np.ndarray) -> int:
-    """Returns the step at which it stopped: the end, or one for which a baseline queue has no room."""
-    flags, first_met, last_met = state.flags, state.first_met, state.last_met
-    span, queue_time, queue_value = state.queue_span, state.queue_time, state.queue_value
-    capacity = queue_time.shape[1]
-    lowest, met = np.empty(len(last_met)), np.zeros(len(last_met), np.bool_)
-    for step in range(first_step, len(out)):
-        now, visit = timeline.time[step], timeline.visit[step]
-        if timeline.starts[step] or (visit >= 0 and visit != state.visit[0]):
-            state.visit[0], flags[:], first_met[:], last_met[:], span[:] = visit, 0, NEVER, -NEVER, 0
-        if visit < 0:
-            continue
-        for leg in range(len(span)):
-            lowest[leg], met[leg] = np.inf, False
-            while span[leg, 0] < span[leg, 1] and queue_time[leg, span[leg, 0]] < now - legs.window[leg]:
-                span[leg, 0] += 1
-            if span[leg, 1] == capacity:
-                kept = capacity - span[leg, 0]
-                if 2 * kept > capacity:
-                    return step
-                for place in range(kept):
-                    queue_time[leg, place] = queue_time[leg, span[leg, 0] + place]
-                    queue_value[leg, place] = queue_value[leg, span[leg, 0] + place]
-                span[leg, 0], span[leg, 1] = 0, kept
+def _purposed(registry: Registry, name: str) -> list[tuple[Leg, int]]:
+    rule = registry.concepts[name]
+    others = ((rule.observed_by, concepts.OBSERVES), *((role, concepts.EXCLUDES) for role in rule.unless))
+    return [(leg, concepts.TRIGGERS) for leg in registry.legs(name)] + [(Leg(role=r), why) for r, why in others if r]
 
-        for event in range(timeline.offsets[step], timeline.offsets[step + 1]):
-            if timeline.signal[event] < 0:
-                continue
-            value = np.rint(np.float64(timeline.value[event]) * 1e4) / 1e4  # as charted, without float32's error
-            for place in range(legs.of_signal.shape[1]):
-                leg = legs.of_signal[timeline.signal[event], place]
-                if leg < 0:
-                    break
-                lowest[leg] = min(lowest[leg], value)
-                fails = value <= legs.above[leg] or value < legs.at_least[leg] or value >= legs.below[leg]
-                if legs.window[leg]:
-                    if span[leg, 0] == span[leg, 1]:
-                        continue
-                    # Three decimals, so that 26.5 umol/L is the rise of 0.3 mg/dL that the guideline calls it.
-                    baseline = queue_value[leg, span[leg, 0]]
-                    fails |= np.rint((value - baseline) * 1e3) / 1e3 < legs.rise[leg]
-                    fails |= np.rint(value / baseline * 1e3) / 1e3 < legs.ratio[leg]
-                met[leg] |= not fails
 
-        for leg in range(len(span)):
-            concept = legs.concept[leg]
-            if lowest[leg] < np.inf:
-                flags[concept] |= ConceptFlag.OBSERVED.value
-                last_met[leg] = now if met[leg] else -NEVER
-                if met[leg]:
-                    first_met[concept] = min(first_met[concept], now)
-                    if now - first_met[concept] >= legs.recurring[leg]:
-                        flags[concept] |= ConceptFlag.EVER.value
-                if legs.window[leg]:  # only now: readings at one time are not each other's baseline
-                    while span[leg, 0] < span[leg, 1] and queue_value[leg, span[leg, 1] - 1] >= lowest[leg]:
-                        span[leg, 1] -= 1
-                    queue_time[leg, span[leg, 1]], queue_value[leg, span[leg, 1]] = now, lowest[leg]
-                    span[leg, 1] += 1
-        for concept in range(len(flags)):
-            out[step, concept] = flags[concept]
-        for leg in range(len(span)):
-            if last_met[leg] > now - ACTIVE_FOR and flags[legs.concept[leg]] & ConceptFlag.EVER.value:
-                out[step, legs.concept[leg]] |= ConceptFlag.ACTIVE.value
-    return len(out)
+def _durations(hours: Sequence[float]) -> np.ndarray:
+    return np.rint(np.array(hours, float) * HOUR).astype(np.int64)

@@ -45,8 +45,8 @@ signals:
   inr: {loinc: 6301-6, unit: ratio, plausible: [0.5, 15], usual: [null, 1.5]}
   ptt: {loinc: 14979-9, unit: s, plausible: [1, 500], usual: [null, 40]}
   ph: {loinc: 11558-4, unit: pH, plausible: [6.5, 8.5], usual: [7.35, 7.45]}
-  pco2: {loinc: 11557-6, unit: mmHg, plausible: [5, 250], usual: [35, 45]}
-  po2: {loinc: 11556-8, unit: mmHg, plausible: [15, 720], usual: [60, null]}
+  pco2: {loinc: 11557-6, unit: mmHg, plausible: [5, 250], usual: [35, 45], convert: &gas {kPa: {multiply: 7.50062}}}
+  po2: {loinc: 11556-8, unit: mmHg, plausible: [15, 720], usual: [60, null], convert: *gas}
   base_excess: {loinc: 11555-0, unit: mEq/L, plausible: [-50, 50], usual: [-2, 2], convert: {mmol/L: {}}}
   troponin_t: {loinc: 6598-7, unit: ng/mL, plausible: [0, 100], usual: [null, 0.01]}
   troponin_i: {loinc: 10839-9, unit: ng/mL, plausible: [0, 1000], usual: [null, 0.04]}
@@ -56,6 +56,9 @@ signals:
   sao2: {loinc: 2708-6, unit: "%", plausible: [1, 100], usual: [92, null]}
   bilirubin_direct: {loinc: 1968-7, unit: mg/dL, plausible: [0.01, 60], usual: [null, 0.3]}
   fibrinogen: {loinc: 3255-7, unit: mg/dL, plausible: [10, 2500], usual: [150, 400]}
+  gcs_total: {loinc: 9269-2, unit: score, plausible: [3, 15], usual: [15, null]}
+  weight: {loinc: 29463-7, unit: kg, plausible: [20, 400], convert: &weights {lb: {multiply: 0.45359237}, g: {divide: 1000}}}
+  admission_weight: {unit: kg, plausible: [20, 400], convert: *weights}
 
 # Other spellings of a unit. Letter case and spaces never matter.
 unit_spellings:
@@ -67,5 +70,8 @@ unit_spellings:
   U/L: [IU/L, Units/L]
   umol/L: [µmol/L]
   s: [sec]
+  lb: [lbs, "[lb_av]"]
+  mL: [cc]
+  score: [points, "{score}"]
   pH: [units, "[pH]"]
   ratio: ["{INR}", "{ratio}"]

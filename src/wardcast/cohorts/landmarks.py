@@ -27,14 +27,16 @@ class Rows(NamedTuple):
         return pl.DataFrame({"subject_id": store.subjects.subject_id[self.subject], "prediction_time": time})
 
 
-def landmarks(store: Store, subjects: np.ndarray) -> Rows:
-    """The first step in each four hours of each visit, counted from the visit's start."""
+def landmarks(store: Store, subjects: np.ndarray, *, discharges: bool = False) -> Rows:
+    """The first step in each four hours of each visit, counted from its start. `discharges` adds the closing one."""
     step = store.steps_of(subjects)
     step = step[store.steps.visit[step] >= 0]
     visit, time = store.steps.visit[step], store.steps.time[step]
     bucket = (time - store.visits.start[visit]) // LANDMARK_EVERY
     first = (np.diff(visit, prepend=-1) != 0) | (np.diff(bucket, prepend=-1) != 0)
-    return Rows(store.visits.subject[visit], step, time).take(first)
+    return Rows(store.visits.subject[visit], step, time).take(
+        first | (discharges & (time == store.visits.closed_at[visit]))
+    )
 
 
 def rows_at(store: Store, wanted: pl.DataFrame) -> Rows:
@@ -64,12 +66,12 @@ def outcome_within(store: Store, rows: Rows, event: str, horizon_hours: float, p
         raise WardcastError(f'The data has no event named "{event}". {suggest(event, events)}')
     column = events.index(event)
     at_risk = store.at_risk(rows.step, np.array([column]), rows.time)[:, 0]
-    onset, end, reason = (table[store.steps.visit[rows.step[at_risk]], column] for table in store.outcomes)
+    onset, end, reason = (table[store.steps.visit[rows.step[at_risk]], column] for table in store.outcomes[:3])
     time = rows.time[at_risk]
     deadline = time + round(horizon_hours * HOUR)
     leaves = (reason < EndReason.END_OF_DATA) & (end >= time)  # a row after the end was never followed
     known = (end >= deadline) | (leaves & (protocol == "incidence"))
     outcome = np.full(len(rows.step), np.nan)
     # Onset is tested first: an event counts even if the record ends right after it.
-    outcome[at_risk] = np.where(onset <= deadline, 1, np.where(known, 0, np.nan))
+    outcome[at_risk] = np.select([reason == EndReason.EXCLUDED, onset <= deadline, known], [np.nan, 1, 0], np.nan)
     return outcome

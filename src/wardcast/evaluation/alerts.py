@@ -42,10 +42,12 @@ def evaluate_alerts(
             f'{fitted} of the {len(groups)} patients in "{split}" trained or tuned {run.folder}, so their scores '
             "would flatter it. Evaluate with the splits that it was trained with."
         )
-    rows = landmarks(store, subjects)
-    read_risks = risk_reading(run.network, horizons)
+    rows = landmarks(store, subjects, discharges=run.manifest.asks_at_discharge)
+    asked = [(event, hours) for event in names.alerts for hours in run.manifest.horizons_of(event, horizons)]
+    read_at = sorted({*horizons, *(hours for _, hours in asked)})
+    read_risks = risk_reading(run.network, read_at)
     scores = read_model(run, store, rows, lambda encoded: read_risks(encoded) | concept_reading(encoded))
-    questions = [Question(p, event, hours) for p in get_args(Protocol) for event in names.alerts for hours in horizons]
+    questions = [Question(protocol, *pair) for protocol in get_args(Protocol) for pair in asked]
     baseline = baseline_for(run, store, questions)
     panel = read_panel(store, rows)
 
@@ -53,7 +55,7 @@ def evaluate_alerts(
     for question in track(questions, "Comparing", len(questions)):
         outcome, trees = question.outcome(store, rows), baseline.trees.get(str(question))
         model = scores[RISK_FOR[question.protocol]][
-            :, names.alerts.index(question.event), horizons.index(question.horizon_hours)
+            :, names.alerts.index(question.event), read_at.index(question.horizon_hours)
         ]
         gbm = trees.predict(panel) if trees else None
         board.add(question, outcome, "model", model)

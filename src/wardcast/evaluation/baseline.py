@@ -25,25 +25,26 @@ class Baseline(NamedTuple):
 
 def baseline_for(run: Run, store: Store, questions: list[Question]) -> Baseline:
     """The saved trees meet other data unseen, as the model does. With none saved, its own training split serves."""
-    path, seed = run.folder / SAVED, run.manifest.settings["seed"]
+    path = run.folder / SAVED
     saved = read_document(path, "gbm", VERSION)["trees"] if path.is_file() else {}
     trees = {question: Fitted(*fit) if fit else None for question, fit in saved.items()}
     if store.fingerprint == run.manifest.data["fingerprint"]:
         if missing := [question for question in questions if str(question) not in trees]:
-            trees |= _fit(store, missing, seed)
+            trees |= _fit(run, store, missing)
             write_document(path, "gbm", VERSION, {"trees": trees})
     elif not trees:
         if "train" in store.splits and len(store.subjects_in("train")) > 1:
-            return Baseline(_fit(store, questions, seed), "the training split of the evaluated data")
+            return Baseline(_fit(run, store, questions), "the training split of the evaluated data")
         return Baseline({}, None)
     return Baseline(trees, "the run's training data")
 
 
-def _fit(store: Store, questions: list[Question], seed: int) -> dict[str, Fitted | None]:
+def _fit(run: Run, store: Store, questions: list[Question]) -> dict[str, Fitted | None]:
+    seed = run.manifest.settings["seed"]
     random = np.random.default_rng(seed)
     parts = []
     for subjects, most in zip(store.fitting_subjects(), (MOST_TRAINING_ROWS, MOST_TUNING_ROWS), strict=True):
-        rows = landmarks(store, subjects)
+        rows = landmarks(store, subjects, discharges=run.manifest.asks_at_discharge)
         parts.append(rows.take(np.sort(random.permutation(len(rows.step))[:most])))
     tuner, trees = None, dict[str, Fitted | None]()
     for question in track(questions, "Tuning the GBM", len(questions)):

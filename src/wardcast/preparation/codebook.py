@@ -3,35 +3,30 @@
 import numpy as np
 import polars as pl
 
-from wardcast.clinical.definitions import Alert, Definition, Mapping, Registry, builtin_mappings, builtin_registry
-from wardcast.clinical.meanings import Meanings, recognise, resolve
-from wardcast.clinical.visits import VisitRule
+from wardcast.clinical.meanings import Meanings
+from wardcast.clinical.own_files import Definitions
 from wardcast.errors import WardcastError
 from wardcast.history import Panel
+from wardcast.preparation.rulebook import Rulebook, input_rows, meanings_of, rulebook_for, visit_rule
 from wardcast.preparation.survey import Survey
+from wardcast.records import Dataset
 from wardcast.records.drugs import normalise_drug
-from wardcast.store import FAMILIES, Role
 from wardcast.tokens.vocabulary import Vocabulary, fit_vocabulary
 
 MOST_FACTS = 32
-DATED_FAMILIES = [FAMILIES.index(name) for name in FAMILIES if name not in ("demographic", "other")]
 
 
-class Codebook(Definition):
-    registry: Registry
-    mapping: Mapping
-    visits: VisitRule
+class Codebook(Rulebook):
     vocabulary: Vocabulary
     panel: Panel
-    concepts: list[str]
-    outcomes: dict[str, Alert]  # the alert events, then the onset of every other concept
 
 
-def fit_codebook(found: Survey) -> Codebook:
+def fit_codebook(found: Survey, data: Dataset, definitions: Definitions) -> Codebook:
     """Everything here comes from the training split alone."""
-    registry, uses = builtin_registry(), found.uses.filter("train")
-    mapping = recognise([found.codes[row] for row in uses["code"].unique()], registry, builtin_mappings())
+    registry, uses = definitions.registry, found.uses.filter("train")
+    mapping = definitions.mapping_for([found.codes[row] for row in uses["code"].unique()])
     meanings = meanings_of(found, registry, mapping)
+    rulebook = rulebook_for(data, uses, meanings, registry, mapping)
     uses = uses.filter(input_rows(meanings, mapping, uses["code"].to_numpy(), uses["static"].to_numpy()))
     if uses["static"].all():
         raise WardcastError(
@@ -42,9 +37,6 @@ def fit_codebook(found: Survey) -> Codebook:
     vocabulary = fit_vocabulary(found.codes, meanings, registry, uses.with_columns(value=value))
 
     signals = [name for index, name in enumerate(registry.signals) if index in signal]
-    concepts = [
-        name for name in registry.concepts if any(set(leg.signal) & set(signals) for leg in registry.legs(name))
-    ]
     drugs_used = np.bitwise_or.reduce(meanings.drug_classes[code])
     facts = (
         uses.filter(pl.col("static") & pl.Series(meanings.role_bits[code] == 0)).group_by("code").agg(pl.sum("count"))
@@ -55,43 +47,24 @@ def fit_codebook(found: Survey) -> Codebook:
         drug_classes={name: bit for bit, name in enumerate(registry.drug_classes) if drugs_used >> bit & 1},
         facts=[found.codes[row] for row in facts.sort(-pl.col("count"), "code")["code"].head(MOST_FACTS)],
     )
-    onsets = {name: Alert(concept=name) for name in concepts if name not in registry.alerts}
-    return Codebook(
-        registry=registry,
-        mapping=mapping,
-        visits=_visit_rule(uses, meanings),
-        vocabulary=vocabulary,
-        panel=panel,
-        concepts=concepts,
-        outcomes=registry.alerts | onsets,
-    )
+    return Codebook(**dict(rulebook), vocabulary=vocabulary, panel=panel)
 
 
-def adapt_codebook(book: Codebook, found: Survey, *, own_visits: bool = False) -> Codebook:
+def adapt_codebook(
+    book: Codebook, found: Survey, definitions: Definitions | None, *, own_visits: bool = False
+) -> Codebook:
     """A run's codebook for other data. Another source brings its own mapping and visits; nothing fitted changes.
 
     Forecasts keep the run's rule for visits, so that they do not depend on who else is in the data. Outcomes need
     `own_visits`: in data that charts no discharges, the run's rule would take every survivor for censored.
     """
-    mapping = recognise(found.codes, book.registry, [book.mapping, *builtin_mappings()])
+    mapping = (definitions or Definitions(book.registry)).mapping_for(found.codes, book.mapping)
     if mapping != book.mapping or own_visits:
         uses = found.uses.filter("train") if found.uses["train"].any() else found.uses
-        meanings = meanings_of(found, book.registry, mapping)
-        inputs = input_rows(meanings, mapping, uses["code"].to_numpy(), uses["static"].to_numpy())
-        visits = _visit_rule(uses.filter(inputs), meanings)
+        visits = visit_rule(uses, meanings_of(found, book.registry, mapping), mapping)
     else:
         visits = book.visits.model_copy(update={"ids": book.visits.ids and bool(found.uses["with_visit_id"].sum())})
     return book.model_copy(update={"mapping": mapping, "visits": visits})
-
-
-def meanings_of(found: Survey, registry: Registry, mapping: Mapping) -> Meanings:
-    """A code keeps its roles when a modifier is joined to it: a vasopressor start with a unit is still one."""
-    meanings = resolve(found.codes, registry, mapping)
-    if rows := [row for row, code in enumerate(found.codes) if code in found.as_written]:
-        written = resolve([found.as_written[found.codes[row]] for row in rows], registry, mapping)
-        for role, has in written.roles.items():
-            meanings.roles[role][rows] |= has
-    return meanings
 
 
 def learned_forms(found: Survey, vocabulary: Vocabulary, meanings: Meanings) -> list[str]:
@@ -108,25 +81,3 @@ def learned_forms(found: Survey, vocabulary: Vocabulary, meanings: Meanings) -> 
         return code if normalise_drug(code) in learned or normalise_drug(written) in modified else written
 
     return [form(code, signal) for code, signal in zip(found.codes, meanings.signal, strict=True)]
-
-
-def input_rows(meanings: Meanings, mapping: Mapping, code: np.ndarray, static: np.ndarray) -> np.ndarray:
-    """Which rows a model may read.
-
-    A birth gives an age, not an event. A label is judged in hindsight. A death, result, drug or diagnosis without a
-    time would pass for a static fact, and tell the first step what comes later.
-    """
-    never = np.any([meanings.roles[role] for role in ("birth", *mapping.label_only)], axis=0)
-    happenings = [codes for role, codes in meanings.roles.items() if role not in ("female", "male")]
-    happenings.append(np.isin(meanings.family, DATED_FAMILIES))
-    return ~never[code] & ~(static & np.any(happenings, axis=0)[code])
-
-
-def _visit_rule(uses: pl.DataFrame, meanings: Meanings) -> VisitRule:
-    timed = uses.filter(~pl.col("static"))
-    roles = np.bitwise_or.reduce(meanings.role_bits[timed["code"].to_numpy()])
-    return VisitRule(
-        ids=timed.select(2 * pl.sum("with_visit_id") >= pl.sum("count")).item(),
-        admissions=bool(roles & Role.ADMISSION),
-        discharges=bool(roles & Role.DISCHARGE),
-    )

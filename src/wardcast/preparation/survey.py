@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from wardcast.ahead import ahead
 from wardcast.progress import track
 from wardcast.records import Dataset
+from wardcast.store import NEVER
 
 KEYS = ("code", "train", "static", "value")
 LARGEST = float(np.finfo(np.float32).max)  # a common sentinel, which rounding would carry to infinity
@@ -17,6 +19,7 @@ class Survey:
     codes: list[str]  # sorted
     uses: pl.DataFrame  # code (a position in `codes`), train, static, value, count, with_visit_id
     as_written: dict[str, str]  # for each code that took on a unit or another modifier, the code without it
+    last_time: np.ndarray  # of each code; -NEVER if it has none
 
 
 def survey(data: Dataset, splits: list[str] | None, *, values: bool) -> Survey:
@@ -26,12 +29,13 @@ def survey(data: Dataset, splits: list[str] | None, *, values: bool) -> Survey:
     rounded = pl.col("value").cast(pl.Float64).round_sig_figs(4).clip(-LARGEST, LARGEST)
     totals: list[pl.DataFrame] = []
     as_written: dict[str, str] = {}
-    for batch in track(data.batches(splits), "Reading", data.count_batches(splits)):
+    for batch in track(ahead(data.batches(splits)), "Reading", data.count_batches(splits)):
         rows = batch.events.with_columns(train=train, static=pl.col("time").is_null(), value=value)
-        counted = rows.group_by(KEYS).agg(count=pl.len(), with_visit_id=pl.count("visit_id"))
+        counted = rows.group_by(KEYS).agg(count=pl.len(), with_visit_id=pl.count("visit_id"), last=pl.max("time"))
         counted = counted.with_columns(rounded, pl.col("count", "with_visit_id").cast(pl.Int64))
-        totals = [pl.concat([*totals, counted]).group_by(KEYS).sum()]
+        totals = [pl.concat([*totals, counted]).group_by(KEYS).agg(pl.sum("count", "with_visit_id"), pl.max("last"))]
         as_written |= batch.as_written
     codes = totals[0]["code"].unique().sort()
     uses = totals[0].with_columns(pl.col("code").cast(pl.Enum(codes)).to_physical())
-    return Survey(codes.to_list(), uses, as_written)
+    last = uses.group_by("code").agg(pl.max("last")).sort("code")["last"].to_physical().fill_null(-NEVER)
+    return Survey(codes.to_list(), uses.drop("last"), as_written, last.to_numpy())

@@ -204,8 +204,10 @@ def date_only_discharges_as_dead(subjects: pl.Series, codes: pl.Series, times: p
     return early.filter(died & pl.col("code").str.contains(CODED_AT_DISCHARGE))["row"]
 
 
-def conform_events(rows: pl.DataFrame, where: str, conventions: Conventions, id_map: IdMap) -> Conformed:
-    """`rows` has our column names, and a column for each modifier."""
+def conform_events(
+    rows: pl.DataFrame, where: str, conventions: Conventions, id_map: IdMap, *, text: bool = False
+) -> Conformed:
+    """`rows` has our column names, and a column for each modifier. `text` keeps `text_value`."""
     codes = as_text(rows["code"], where)
     has_code = codes.str.len_bytes().fill_null(0) > 0
     counts = Counter(rows_read=len(rows), dropped_no_code=len(rows) - int(has_code.sum()))
@@ -232,4 +234,5 @@ def conform_events(rows: pl.DataFrame, where: str, conventions: Conventions, id_
     values, repairs = as_values(rows["numeric_value"], where)
     counts.update(repairs, repaired_date_only_death=len(deaths), repaired_date_only_discharge=len(discharges))
     subjects, visits = as_ids(rows["subject_id"], where, id_map), as_ids(rows["visit_id"], where)
-    return Conformed(pl.DataFrame([subjects, times, codes, values, visits]), counts, as_written)
+    texts = [as_text(rows["text_value"], where)] if text else []
+    return Conformed(pl.DataFrame([subjects, times, codes, values, visits, *texts]), counts, as_written)

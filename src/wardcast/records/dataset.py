@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,11 +55,13 @@ class Declared:
     source_ids: pl.DataFrame = field(default_factory=ID_MAP_SCHEMA.to_frame)
     id_map: IdMap = field(default_factory=IdMap)
     files_without_events: int = 0
+    root: Path | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
+    root: Path | None  # the folder that holds its metadata and sidecars
     metadata: dict[str, Any]
     simulated: bool
     zoned: bool | None  # True: times had a zone and are read as UTC. None: there are no times.
@@ -79,10 +81,10 @@ class Dataset:
     def count_batches(self, splits: Collection[str] | None = None) -> int:
         return self._plan(splits)["batch"].n_unique()
 
-    def batches(self, splits: Collection[str] | None = None) -> Iterator[Batch]:
-        """Each subject of `splits` (by default, of the whole data set) in exactly one batch."""
+    def batches(self, splits: Collection[str] | None = None, *, text: bool = False) -> Generator[Batch, None, None]:
+        """Each subject of `splits` (by default, of the whole data set) in exactly one batch. `text` adds text_value."""
         for spans in self._plan(splits).partition_by("batch"):
-            yield self._read(spans)
+            yield self._read(spans, text)
 
     def _plan(self, splits: Collection[str] | None) -> pl.DataFrame:
         """The spans to read, with their batch. Subjects follow the order of the files, so reads are contiguous."""
@@ -94,10 +96,10 @@ class Dataset:
         batches = subjects.select("subject_id", batch=(pl.col("rows").cum_sum() - pl.col("rows")) // self._batch_rows)
         return spans.join(batches, on="subject_id").sort("batch", "shard")
 
-    def _read(self, spans: pl.DataFrame) -> Batch:
+    def _read(self, spans: pl.DataFrame, text: bool) -> Batch:
         parts, counts, as_written = [], Counter[str](), dict[str, str]()
         for of_shard in spans.partition_by("shard"):
-            part = self._shards[of_shard[0, "shard"]].read(of_shard, self.id_map)
+            part = self._shards[of_shard[0, "shard"]].read(of_shard, self.id_map, text=text)
             parts.append(part.events)
             counts.update(part.counts)
             as_written |= part.as_written
@@ -131,6 +133,7 @@ def open_dataset(data: Path | pl.DataFrame, *, batch_rows: int = BATCH_ROWS) -> 
         source_ids=read_source_ids(root),
         id_map=id_map,
         files_without_events=len(files) - len(tables),
+        root=root,
     )
     shards = [open_shard(table, str(file), conventions) for file, table in tables.items()]
     dataset = index_shards(str(data), shards, declared, batch_rows)
@@ -179,6 +182,7 @@ def index_shards(name: str, shards: list[Shard], declared: Declared, batch_rows:
     source_ids = pl.concat([declared.source_ids, declared.id_map.table()]).unique("id", keep="first")
     return Dataset(
         name=name,
+        root=declared.root,
         metadata=declared.metadata,
         simulated=declared.simulated,
         zoned=next(iter(clocks), None),

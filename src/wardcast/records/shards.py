@@ -51,9 +51,10 @@ class Shard:
             first = times.head(1).collect()["time"]
         return (self.conventions.utc or is_zoned(as_times(first, self.name))) if len(first) else None
 
-    def read(self, spans: pl.DataFrame, id_map: IdMap) -> Conformed:
+    def read(self, spans: pl.DataFrame, id_map: IdMap, *, text: bool = False) -> Conformed:
         first, last, wanted = spans.select(pl.min("first"), pl.max("last"), pl.sum("rows")).row(0)
         rows = self.rows.slice(first, last - first + 1)
+        rows = rows if text or "text_value" in self.conventions.modifiers else rows.drop("text_value")
         if wanted <= last - first:
             ids = spans["subject_id" if spans["spelling"].has_nulls() else "spelling"]
             rows = rows.filter(pl.col("subject_id").cast(ids.dtype).is_in(ids.implode()))
@@ -61,7 +62,7 @@ class Shard:
             found = rows.collect(engine="streaming")
         if len(found) != wanted:
             raise WardcastError(f"{self.name} changed while it was being read. Run again once it is complete.")
-        return conform_events(found, self.name, self.conventions, id_map)
+        return conform_events(found, self.name, self.conventions, id_map, text=text)
 
 
 def event_table(file: Path) -> pl.LazyFrame | None:
@@ -81,5 +82,7 @@ def refuse_nested(schema: pl.Schema, name: str) -> None:
 def open_shard(table: pl.LazyFrame, name: str, conventions: Conventions) -> Shard:
     schema = table.collect_schema()
     refuse_nested(schema, name)
-    columns = find_columns(schema.names(), name, NEEDED, [*OPTIONAL, *conventions.modifiers])
+    columns = find_columns(
+        schema.names(), name, NEEDED, list(dict.fromkeys([*OPTIONAL, "text_value", *conventions.modifiers]))
+    )
     return Shard(name, table.select(columns), conventions)

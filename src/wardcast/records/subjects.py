@@ -52,3 +52,9 @@ def read_source_ids(root: Path) -> pl.DataFrame:
     if table["id"].is_duplicated().any():
         raise WardcastError(f"{where} gives one id to two source ids, which merges patients. Extract the data again.")
     return table
+
+
+def with_source_ids(frame: pl.DataFrame, hashed: pl.DataFrame) -> pl.DataFrame:
+    """Add the ids as the source wrote them, for data in which some were text."""
+    named = frame.join(hashed, left_on="subject_id", right_on="id", how="left", maintain_order="left")
+    return named.with_columns(pl.col("source_id").fill_null(pl.col("subject_id").cast(pl.String)))

@@ -22,11 +22,11 @@ NEXT_EVENTS = 10
 STAMP = "wardcast.predictions"
 
 
-def choose_rows(store: Store, split: str | None, wanted: pl.DataFrame | None) -> Rows:
+def choose_rows(store: Store, split: str | None, wanted: pl.DataFrame | None, *, discharges: bool = False) -> Rows:
     """The split's landmarks, or those of the `wanted` label rows that can be answered."""
     subjects = store.subjects_in(split)
     if wanted is None:
-        return landmarks(store, subjects)
+        return landmarks(store, subjects, discharges=discharges)
     known = wanted.unique().filter(pl.col("subject_id").is_in(pl.Series(store.subjects.subject_id[subjects]).implode()))
     rows, where = rows_at(store, known), f'the split "{split}"' if split else "the data"
     causes = {
@@ -39,12 +39,6 @@ def choose_rows(store: Store, split: str | None, wanted: pl.DataFrame | None) ->
     if account:
         log.warning("Of the rows asked for, %s. They have no forecast.", account)
     return rows
-
-
-def with_source_ids(frame: pl.DataFrame, hashed: pl.DataFrame) -> pl.DataFrame:
-    """Add the ids as the source wrote them, for data in which some were text."""
-    named = frame.join(hashed, left_on="subject_id", right_on="id", how="left", maintain_order="left")
-    return named.with_columns(pl.col("source_id").fill_null(pl.col("subject_id").cast(pl.String)))
 
 
 def risk_reading(network: Network, horizons_hours: Sequence[float]) -> Reading:
@@ -67,17 +61,21 @@ def predict(run: Run, store: Store, rows: Rows, what: str, horizons_hours: Seque
     if what in ("risks", "survival"):
         if not names.alerts:
             raise WardcastError(f"{run.folder} has no alert events. Try --what next-events.")
-        horizons = EDGE_HOURS if what == "survival" else sorted(set(horizons_hours))
-        risks = read_model(run, store, rows, risk_reading(network, horizons))
+        own = [
+            EDGE_HOURS if what == "survival" else run.manifest.horizons_of(name, horizons_hours)
+            for name in names.alerts
+        ]
+        horizons = np.unique(np.concatenate(own))
+        risks = read_model(run, store, rows, risk_reading(network, horizons.tolist()))
         events = np.array([list(store.codebook["outcomes"]).index(name) for name in names.alerts])
         at_risk = store.at_risk(rows.step, events, rows.time)
         if not store.codebook["visits"]["discharges"]:  # the visit has lapsed since its last event
             at_risk &= (rows.time - store.steps.time[rows.step] <= VISIT_GAP)[:, None]
-        row, event = np.nonzero(at_risk)
-        return keys[row.repeat(len(horizons))].with_columns(
-            event=pl.Series(names.alerts).gather(event.repeat(len(horizons))),
-            horizon_hours=np.tile(np.array(horizons, float), len(row)),
-            **{name: values[row, event].ravel() for name, values in risks.items()},
+        row, event, horizon = np.nonzero(at_risk[:, :, None] & np.array([np.isin(horizons, hours) for hours in own]))
+        return keys[row].with_columns(
+            event=pl.Series(names.alerts).gather(event),
+            horizon_hours=horizons[horizon].astype(float),
+            **{name: values[row, event, horizon] for name, values in risks.items()},
         )
     if what == "concepts":
         if not names.concepts:

@@ -13,10 +13,10 @@ from typing import Any
 import polars as pl
 from filelock import FileLock, Timeout
 
+from wardcast.ahead import ahead
 from wardcast.errors import WardcastError
 from wardcast.files import LOCK, require_apart, require_free, scratch_beside
 from wardcast.records.writer import REPORT, write_dataset, write_table
-from wardcast.sources.ahead import ahead
 from wardcast.sources.assembly import Splitter, event_shards, write_sidecar
 from wardcast.sources.catalog import list_files
 from wardcast.sources.database import database_url, local_paths, open_database

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from wardcast.documents import read_yaml
+from wardcast.documents import explained, read_yaml
 from wardcast.errors import WardcastError, suggest
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -387,13 +387,5 @@ def load_spec(source: str | Path) -> Spec:
     try:
         return Spec.model_validate(read_yaml(path))
     except ValidationError as error:
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "extra_forbidden":
-            sections = (*Section.__subclasses__(), *Rows.__subclasses__(), *Dialect.__subclasses__())
-            cause = "unknown key. " + suggest(str(problem["loc"][-1]), {k for s in sections for k in s.model_fields})
-        elif problem["type"] == "string_type":
-            cause = 'it must be text: put it in quotes, as in "{column}" or "no"'
-        raise WardcastError(
-            f"{path}{', ' * bool(place)}{place}: {cause.rstrip('.')}{'.' * ('?' not in cause)}"
-        ) from error
+        sections = (*Section.__subclasses__(), *Rows.__subclasses__(), *Dialect.__subclasses__())
+        raise explained(error, path, {key for section in sections for key in section.model_fields}) from error

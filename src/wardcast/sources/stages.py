@@ -14,9 +14,9 @@ from typing import Any
 import polars as pl
 
 from wardcast import progress
+from wardcast.ahead import ahead
 from wardcast.errors import WardcastError
 from wardcast.records.ids import IdMap
-from wardcast.sources.ahead import ahead
 from wardcast.sources.cells import FILE, ROW
 from wardcast.sources.code_numbers import CodeNumbers
 from wardcast.sources.derive import Deriver, lookup_table

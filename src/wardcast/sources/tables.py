@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from wardcast.ahead import ahead
 from wardcast.errors import WardcastError
-from wardcast.sources.ahead import ahead
 from wardcast.sources.catalog import EXCEL, PARQUET, TEXT, File, matching
 from wardcast.sources.cells import FILE, ROW, tidied
 from wardcast.sources.delimited import read_delimited

@@ -1,6 +1,7 @@
 """Prepared records as flat, memory-mapped arrays."""
 
 from wardcast.store.folder import MARKER, SPLIT_NAMES, Store, StoreWriter, is_store, open_store
+from wardcast.store.label_settings import LabelSettings
 from wardcast.store.tables import (
     FAMILIES,
     HOUR,
@@ -17,8 +18,10 @@ from wardcast.store.tables import (
     Visits,
     ranges,
 )
+from wardcast.store.tasks import choose_tasks
 
 __all__ = [
-    "FAMILIES", "HOUR", "MARKER", "NEVER", "SPLIT_NAMES", "Codes", "ConceptFlag", "EndReason", "Events", "Outcomes",
-    "Role", "Steps", "Store", "StoreWriter", "Subjects", "Timeline", "Visits", "is_store", "open_store", "ranges",
+    "FAMILIES", "HOUR", "MARKER", "NEVER", "SPLIT_NAMES", "Codes", "ConceptFlag", "EndReason", "Events",
+    "LabelSettings", "Outcomes", "Role", "Steps", "Store", "StoreWriter", "Subjects", "Timeline", "Visits",
+    "choose_tasks", "is_store", "open_store", "ranges",
 ]  # fmt: skip

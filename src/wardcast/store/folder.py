@@ -13,7 +13,7 @@ from wardcast.files import read_document, write_document
 from wardcast.store.tables import Codes, Events, Outcomes, Steps, Subjects, Visits, ranges
 
 MARKER = "store.json"
-VERSION = 1
+VERSION = 2
 DIGESTED_VALUES = 8
 SPLIT_NAMES = {
     "train": ("train", "training"),
@@ -72,12 +72,12 @@ class Store:
         return ranges(self.subjects.first_step[subjects], self.subjects.step_count[subjects])[0]
 
     def at_risk(self, steps: np.ndarray, events: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """(steps, events): at `time`, the step's visit is still open and the event has not begun in it."""
+        """(steps, events): at `time`, the event can still begin for the step's visit."""
         visit = self.steps.visit[steps]
         if not len(self.visits.start):
             return np.zeros((len(steps), len(events)), bool)
-        in_visit = (visit >= 0) & (time < self.visits.closed_at[visit])
-        return in_visit[:, None] & (self.outcomes.onset[visit][:, events] > time[:, None])
+        entry, leaves = (table[visit[:, None], events] for table in self.outcomes[3:])
+        return (visit >= 0)[:, None] & (entry <= time[:, None]) & (time[:, None] < leaves)
 
     def subject_digests(self, subjects: np.ndarray) -> np.ndarray:
         """(subjects, 3): of the id alone; with the birth and first time; and with the first values.

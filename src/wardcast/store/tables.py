@@ -31,16 +31,19 @@ class ConceptFlag(IntEnum):
     OBSERVED = 1  # some reading in this visit could have triggered it
     EVER = 2  # it has triggered in this visit
     ACTIVE = 4  # it holds now
+    EXCLUDED = 8  # the patient is not at risk of it: kidney injury on chronic dialysis
 
 
 class EndReason(IntEnum):
-    """Why follow-up ended. The last two censor; the others are leaving, which competes with the event."""
+    """Why follow-up ended. The first three are leaving, which competes with the event; the others censor."""
 
     DISCHARGE = 0
     DEATH = 1
     LAST_EVENT = 2
     END_OF_DATA = 3
     CUT_SHORT = 4
+    WINDOW_ENDED = 5
+    EXCLUDED = 6  # the visit shows, if only at its end, that the patient was never at risk; it has no outcome
 
 
 class Events(NamedTuple):
@@ -76,11 +79,16 @@ class Visits(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """Each array is (visits, events). They look ahead, so they are targets and never inputs."""
+    """Each array is (visits, events). They look ahead, so they are targets and never inputs.
+
+    Whether a time lies between the last two depends only on what was known by then.
+    """
 
     onset: np.ndarray  # NEVER if there is none
     follow_up_end: np.ndarray
     reason: np.ndarray  # EndReason
+    at_risk_from: np.ndarray
+    at_risk_until: np.ndarray  # the first moment at which the patient no longer is
 
 
 class Codes(NamedTuple):

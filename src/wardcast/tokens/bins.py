@@ -19,18 +19,22 @@ class Channel(Definition):
 
 def clinical_bins(registry: Registry, signal: str) -> tuple[list[float], list[str]] | None:
     """Edges and labels at the rules' own thresholds, so a bin never straddles a concept. None if no rule has one."""
-    legs = [leg for concept in registry.concepts.values() for leg in concept.when if signal in leg.signal]
-    lows = sorted({leg.below for leg in legs if leg.below is not None})
-    # `above` is strict, so its bin begins at the next value that float32 can hold.
-    highs = {float(np.nextafter(np.float32(leg.above), np.float32(np.inf))) for leg in legs if leg.above is not None}
-    if levels := {leg.at_least for leg in legs if leg.at_least is not None}:
-        # A rule about change names only its severe level; the usual range supplies the mild one.
-        highs |= levels | {high for high in registry.signals[signal].usual[1:] if high is not None}
-    if not lows and not highs:
+    lows, highs = dict[float, str](), dict[float, str]()
+    for leg in (leg for leg in registry.every_leg() if signal in leg.signal):
+        # `above` and `at_most` change between their limit and the next value that float32 can hold.
+        for names, sign, limit in (
+            (lows, "<", leg.below),
+            (lows, "<=", leg.at_most),
+            (highs, ">", leg.above),
+            (highs, ">=", leg.at_least),
+        ):
+            if limit is not None:
+                edge = np.float32(limit) if sign in ("<", ">=") else np.nextafter(np.float32(limit), np.float32(np.inf))
+                names[float(edge)] = f"{'LOW' if names is lows else 'HIGH'}{sign}{limit:g}"
+    if not (edges := sorted({*lows, *highs})):
         return None
-    below = ["VERY_" * depth + "LOW" for depth in reversed(range(len(lows)))]
-    above = ["VERY_" * depth + "HIGH" for depth in range(len(highs))]
-    return [*lows, *sorted(highs)], [*below, "NORMAL", *above]
+    bounds = zip([-np.inf, *edges], [*edges, np.inf], strict=True)
+    return edges, [lows.get(upper) or highs.get(lower, "NORMAL") for lower, upper in bounds]
 
 
 def fit_channel(values: np.ndarray, counts: np.ndarray, bins: tuple[list[float], list[str]] | None) -> Channel | None:

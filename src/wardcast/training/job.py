@@ -4,21 +4,20 @@ import logging
 import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from wardcast import runs
-from wardcast.errors import WardcastError, suggest
+from wardcast.errors import WardcastError
 from wardcast.files import whole_folder
 from wardcast.history import Panel
 from wardcast.model.settings import Names
-from wardcast.store import FAMILIES, NEVER, Store
+from wardcast.store import FAMILIES, NEVER, EndReason, Store, choose_tasks
 from wardcast.training.feed import Feed
 from wardcast.training.loop import Phase, Trainer
 from wardcast.training.objective import forecast_terms
-from wardcast.training.settings import Settings
+from wardcast.training.settings import Settings, require_edges
 from wardcast.training.stream import TrainingFeed
 from wardcast.training.targets import TargetReader
 
@@ -85,21 +84,19 @@ def plan(store: Store, settings: Settings) -> tuple[runs.Manifest, Trainer]:
 def _choose_names(store: Store, train: np.ndarray, settings: Settings) -> tuple[Names, dict[str, str]]:
     book = store.codebook
     in_train = np.isin(store.visits.subject, train)
-    onset = store.outcomes.onset[in_train]
-    # An onset at or before a visit's first step leaves nobody at risk of it.
-    begins = ((onset < NEVER) & (onset > store.visits.start[in_train, None])).any(axis=0)
-    supported = np.array(list(book["outcomes"]))[begins].tolist()
-    defined = book["registry"]["alerts"]
-    alerts = _chosen(
-        "alerts", settings.alerts, defined, supported, "it has no onset during a visit in the training split"
-    )
-    concepts = _chosen(
-        "concepts",
-        settings.concepts,
-        book["registry"]["concepts"],
-        book["concepts"],
-        "the training split has none of its signals",
-    )
+    onset, _, reason, entry, leaves = (table[in_train] for table in store.outcomes)
+    begins = ((onset < NEVER) & (entry < np.minimum(leaves, onset)) & (reason != EndReason.EXCLUDED)).any(axis=0)
+    supported, defined = np.array(list(book["outcomes"]))[begins].tolist(), book["registry"]["alerts"]
+    missing = {name: "nobody at risk has it in the training split" for name in defined if name not in supported}
+    missing |= book["coverage"]["alerts_missing"]
+    alerts, left_out = choose_tasks(book, "alerts", settings.task_set, settings.alerts, missing)
+    if settings.alerts is None and settings.task_set is None:
+        alerts = [name for name in alerts if not defined[name]["good"]]
+        left_out = {name: why for name, why in left_out.items() if not defined[name]["good"]}
+    for name in alerts:
+        require_edges(defined[name]["horizons_hours"], f"Alert event {name}, horizons_hours")
+    missing = book["coverage"]["concepts_missing"]
+    concepts, _ = choose_tasks(book, "concepts", settings.task_set, settings.concepts, missing)
     names = Names(
         tokens=book["vocabulary"]["tokens"],
         kinds=[*book["panel"]["registry"], *FAMILIES],
@@ -113,22 +110,7 @@ def _choose_names(store: Store, train: np.ndarray, settings: Settings) -> tuple[
             if name in concepts and name not in alerts and settings.train.loss.auxiliary_hazard
         ],
     )
-    return names, {name: "no onset during a visit in the training split" for name in defined if name not in supported}
-
-
-def _chosen(
-    setting: str, wanted: list[str] | None, defined: dict[str, Any], supported: list[str], why_not: str
-) -> list[str]:
-    available = [name for name in defined if name in supported]
-    for name in wanted or ():
-        if name not in defined:
-            raise WardcastError(f'Setting {setting}: "{name}" is not defined. {suggest(name, defined)}')
-        if name not in available:
-            raise WardcastError(
-                f'Setting {setting}: "{name}" cannot be learned, because {why_not}. '
-                f"Remove it; this data supports {', '.join(available) or 'none'}."
-            )
-    return [name for name in available if wanted is None or name in wanted]
+    return names, left_out
 
 
 def _sample(subjects: np.ndarray, lengths: np.ndarray, positions: int) -> np.ndarray:

@@ -6,6 +6,13 @@ from typing import Literal
 from wardcast.errors import WardcastError
 from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.settings import PRESETS, ModelSettings, bounded
+from wardcast.store import LabelSettings
+
+
+def require_edges(horizons_hours: list[float], where: str) -> None:
+    if not set(horizons_hours) <= set(EDGE_HOURS):
+        edges = ", ".join(f"{hours:g}" for hours in EDGE_HOURS if hours >= 0.25)
+        raise WardcastError(f"{where}: risks exist at the edges of the time bins. Choose from {edges}.")
 
 
 @dataclass(frozen=True)
@@ -47,18 +54,16 @@ class Settings:
     history: bool = True
     seed: int = bounded(0, ge=0, lt=2**31)
     max_steps: int | None = bounded(None, ge=1)
-    alerts: list[str] | None = None  # None: all that have an onset in the training split
-    concepts: list[str] | None = None  # None: all that the data's signals support
+    task_set: str | None = None
+    alerts: list[str] | None = None  # None: those of the task set, or all, that have an onset in the training split
+    concepts: list[str] | None = None  # None: those of the task set, or all, that the data supports
     horizons_hours: list[float] = field(default_factory=lambda: [8.0, 24.0, 72.0])
+    labels: LabelSettings = field(default_factory=LabelSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
 
     def __post_init__(self) -> None:
-        if not self.horizons_hours or not set(self.horizons_hours) <= set(EDGE_HOURS):
-            edges = ", ".join(f"{hours:g}" for hours in EDGE_HOURS if hours >= 0.25)
-            raise WardcastError(
-                f"Setting horizons_hours: risks exist at the edges of the time bins. Choose from {edges}."
-            )
+        require_edges(self.horizons_hours or [0], "Setting horizons_hours")
 
     def sized_for(self, positions: int) -> "Settings":
         """With every size and the length of training filled in, for a training split of so many positions."""

@@ -55,7 +55,8 @@ class TargetReader:
         self.events = np.array([list(book["outcomes"]).index(name) for name in names.alerts + names.auxiliary], int)
         # Data without any visit still has to be indexed by visit -1.
         blank = np.zeros((1, len(book["outcomes"])), np.int64)
-        self.outcomes = feed.store.outcomes if len(feed.store.visits.start) else Outcomes(blank, blank, blank)
+        outcomes = feed.store.outcomes if len(feed.store.visits.start) else Outcomes(*[blank] * 5)
+        self.outcomes = [np.ascontiguousarray(column[:, self.events]) for column in outcomes]
         self.concepts = np.array([book["concepts"].index(name) for name in names.concepts], int)
 
     def read(self, chunk: Chunk) -> Targets:
@@ -73,8 +74,10 @@ class TargetReader:
         members, member_offsets = ranges(following.first_event, following.size * has_next)
 
         labelled = real & at.closes_step & (visit >= 0)
-        at_risk = store.at_risk(at.step, self.events, time) & labelled[:, None]
-        outcomes = Outcomes(*(column[visit][:, self.events] for column in self.outcomes))
+        outcomes = Outcomes(*(column[visit] for column in self.outcomes))
+        at_risk = (
+            store.at_risk(at.step, self.events, time) & labelled[:, None] & (outcomes.reason != EndReason.EXCLUDED)
+        )
         flags = store.steps.concepts[at.step][:, self.concepts] * labelled[:, None]
         arrays = (
             has_next,

@@ -9,12 +9,37 @@ roles:
   discharge: ^(ICU|HOSPITAL)_DISCHARGE(//|$)
   # The hospital may discharge a patient hours after the unit has charted the death.
   death: ^(MEDS_DEATH|(ICU|HOSPITAL)_DISCHARGE//Expired)(//|$)
-  # Running infusions only: an order may be a standing one that is never given.
-  vasopressor_start: "(?i)^INFUSION_DRUG//(?!.*(caine|epidural|//NOT_RUNNING)).*\
-    (epinephrine|levophed|vasopressin|pitressin|phenylephrine|neo-? ?synephrine|dopamine|angiotensin)"
+  # Many hospitals chart no infusions, and their patients are not thereby free of vasopressors.
+  medication: ^INFUSION_DRUG//
+  ventilation_start: ^CAREPLAN_GENERAL//Ventilation//Ventilated
+  ventilation_stop: ^CAREPLAN_GENERAL//Ventilation//Spontaneous
+  dialysis: ^TREATMENT//(ENTERED//)?renal\|dialysis\|(C [AV] V H|SLED|(hemodialysis|peritoneal dialysis)\|(emergent|for acute))
+  dialysis_patient: "^(TREATMENT//(ENTERED//)?renal\\|dialysis\\|.*for chronic renal failure|\
+    PAST_HISTORY//renal failure - (hemo|peritoneal )dialysis)"
   # eICU-MEDS stamps an end-of-life discussion at its own offset, which is mostly 0, days before it was saved.
   backdated: ^CAREPLAN_EOL$
 label_only: [sepsis, backdated]
+has_cultures: true
+# Running infusions only: an order may be a standing one that is never given. A pump is charted about hourly, in any of
+# several units, and often just stops being charted.
+infusions:
+  start: (?i)^INFUSION_DRUG//(?!.*(caine|epidural|//NOT_RUNNING)).*{drug}
+  stop: (?i)^INFUSION_DRUG//(?!.*(caine|epidural)).*{drug}.*//NOT_RUNNING
+  hours: 6
+  drugs:
+    norepinephrine: nor-?epinephrine|levophed
+    epinephrine: (?<!nor)(?<!nor-)epinephrine
+    dopamine: dopamine
+    dobutamine: dobutamine|dobutrex
+    vasopressin: vasopressin|pitressin
+    phenylephrine: phenylephrine|neo-? ?synephrine
+    angiotensin: angiotensin
+degenerate:
+  icu_admission: every visit begins with one
+  readmission_30d: a subject is one hospital stay
+  discharge_alive: a visit is a unit stay, and icu_discharge is its end
+codes:
+  admission_weight: {ICU_ADMISSION_WEIGHT: kg}
 items:
   heart_rate: [HEARTRATE]
   resp_rate: [RESPIRATION]
@@ -31,6 +56,7 @@ items:
   gcs_eye: [EYES]
   gcs_verbal: [VERBAL]
   gcs_motor: [MOTOR]
+  gcs_total: [TOTAL]
   urine_output: [URINE_OUTPUT]
   creatinine: [creatinine]
   bun: [BUN]

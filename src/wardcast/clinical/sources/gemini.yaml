@@ -5,10 +5,17 @@ no_unit: UNK
 # would be a false anemia, so the items that stay UNK here feed no rule without their unit.
 item_units:
   {"3020564": umol/L, "3000963": UNK, "3013826": UNK, "3010813": UNK, "3018405": UNK, "3008037": UNK, "3020138": UNK}
-roles:
-  # Orders carry no route. Epinephrine and phenylephrine are also sprays, drops and additives, so must say "infusion".
-  vasopressor_start: "(?i)^MEDICATION//(norepinephrine|levophed|vasopressin|dopamine|\
-    (epinephrine|phenylephrine).*(infusion|drip)).*//started$"
+# Orders carry no route. Epinephrine and phenylephrine are also sprays, drops and additives, so must say "infusion".
+infusions:
+  start: (?i)^MEDICATION//{drug}.*//started$
+  stop: (?i)^MEDICATION//{drug}.*//ended$
+  drugs:
+    norepinephrine: norepinephrine|levophed
+    epinephrine: epinephrine.*(infusion|drip)
+    dopamine: dopamine
+    dobutamine: dobutamine
+    vasopressin: vasopressin
+    phenylephrine: phenylephrine.*(infusion|drip)
 items:
   heart_rate: [3027018]
   resp_rate: [3024171]

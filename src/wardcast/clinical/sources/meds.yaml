@@ -10,6 +10,10 @@ roles:
   icu_discharge: ^ICU_DISCHARGE(//|$)
   female: ^(GENDER|SEX)//(?i:f|female)$
   male: ^(GENDER|SEX)//(?i:m|male)$
+  medication: ^(MEDICATION|INFUSION_\w+)(//|$)
+  procedure: ^PROCEDURE(//|$)
+  # End-stage renal disease, and dependence on dialysis.
+  chronic_dialysis: ^(ED_)?DIAGNOSIS//(.*[/ ,])?(N18\.?6|Z99\.?2|585\.?6|V45\.?11?)([/ ,]|$)
   sepsis: ^SEPSIS_(ONSET|ON_ARRIVAL)$
 # These are judged in hindsight: they set onsets and never reach a model.
 label_only: [sepsis]

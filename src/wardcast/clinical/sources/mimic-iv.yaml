@@ -2,9 +2,23 @@ measurement: ^(LAB(//RESULT)?|SUBJECT_FLUID_OUTPUT)//(?P<item>\d+)//(?P<unit>.+)
 # MIMIC-IV leaves the unit of scores, ratios and some rows blank. An item has one unit, listed here if it needs converting.
 no_unit: UNK
 item_units: {"223761": F}
+has_cultures: true
+# ICU infusions only: orders and ward charts also name these drugs for nasal sprays and local anaesthesia.
+infusions:
+  start: ^INFUSION_START//{drug}(//|$)
+  stop: ^INFUSION_END//{drug}(//|$)
+  has_doses: true
+  drugs: {norepinephrine: 221906, epinephrine: 221289, dopamine: 221662, dobutamine: 221653, vasopressin: 222315,
+    phenylephrine: 221749|229630|229631|229632, angiotensin: 229709|229764}
+# Item 225126 is the ICU admission history's "dialysis patient", which is 0 or 1.
+role_texts: {arterial_specimen: ^ART, intubated: ETT, dialysis_patient: '^1(\.0)?$'}
 roles:
-  # ICU infusions only: orders and ward charts also name these drugs for nasal sprays and local anaesthesia.
-  vasopressor_start: ^INFUSION_START//(221289|221662|221749|221906|222315|229617|229630|229631|229632|229709|229764)(//|$)
+  ventilation_start: ^PROCEDURE//START//(225792|225794)(//|$)
+  ventilation_stop: ^PROCEDURE//END//(225792|225794)(//|$)
+  dialysis: ^PROCEDURE//START//(225441|225802|225803|225805|225809|225955)(//|$)
+  dialysis_patient: ^LAB//225126//
+  arterial_specimen: ^LAB(//RESULT)?//52033//
+  intubated: ^LAB//223900//
   # MIMIC-IV-MEDS stamps these billing codes at the midnight before the service.
   billed_later: ^HCPCS//
   # The ICU chart's copies of lab results. MIMIC-IV-MEDS stamps them at the draw, ahead of the result that sets a label.
@@ -87,3 +101,5 @@ items:
   troponin_i: [52642]
   nt_probnp: [50963]
   crp: [50889]
+  weight: [224639]
+  admission_weight: [226512]

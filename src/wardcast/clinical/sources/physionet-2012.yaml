@@ -1,7 +1,13 @@
 # The 2019 challenge has many of the same item names.
 marked_by: ^(VITALS//NI(SysABP|DiasABP|MAP)//|ICU_ADMISSION//(Coronary Care Unit|Cardiac Surgery Recovery Unit|(Medical|Surgical) ICU)$)
 measurement: ^(VITALS|LAB)//(?P<item>\w+)//(?P<unit>.+)$
+# Ventilation is charted as it is checked, and has no end.
+roles: {ventilation_start: PROCEDURE//MechVent}
+course_hours: {ventilation: 8}
+degenerate: {icu_admission: every record begins with one, icu_discharge: every record is cut at 48 hours}
 items:
+  gcs_total: [GCS]
+  weight: [Weight]
   heart_rate: [HR]
   resp_rate: [RespRate]
   temperature: [Temp]

@@ -1,0 +1,29 @@
+"""The tables beside the events that labels are made from."""
+
+import polars as pl
+
+from wardcast.errors import WardcastError
+from wardcast.records.columns import as_ids, as_times, is_zoned, refuse_dates, refuse_nulls, without_zone
+from wardcast.records.dataset import Dataset
+from wardcast.records.layout import read_columns
+
+
+def has_sidecar(data: Dataset, name: str) -> bool:
+    return data.root is not None and (data.root / "sidecars" / f"{name}.parquet").is_file()
+
+
+def sidecar_times(data: Dataset, name: str) -> pl.DataFrame:
+    """`subject_id` and `time` of the rows that have a time."""
+    assert data.root is not None
+    path = data.root / "sidecars" / f"{name}.parquet"
+    rows, where = read_columns(path, ["subject_id", "time"]), str(path)
+    refuse_dates(rows["time"], where)
+    times = as_times(rows["time"], where)
+    is_utc = is_zoned(times) or data.metadata.get("time_zone") == "UTC"
+    if times.count() and data.zoned not in (None, is_utc):
+        raise WardcastError(
+            f"Only one of {path} and the events has times with a zone, so they cannot be put on one clock. "
+            "Give both a zone, or neither."
+        )
+    ids = refuse_nulls(as_ids(rows["subject_id"], where, data.id_map), where)
+    return pl.DataFrame({"subject_id": ids, "time": without_zone(times)}).drop_nulls().unique()
