@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from wardcast.clinical.coverage import MEASURES
 from wardcast.clinical.definitions import builtin_mappings, builtin_registry
 from wardcast.clinical.meanings import recognise, resolve
 from wardcast.store import FAMILIES
@@ -54,10 +55,10 @@ def test_a_reading_is_converted_by_its_own_unit_or_not_read_at_all(source, code,
         ("SEX//female", "demographic", ["female"], []),
         ("SUBJECT_FLUID_OUTPUT//226559//ml", "lab", [], []),
         ("LAB//platelet count", "lab", [], []),
-        ("INFUSION_START//221906", "medication", ["vasopressor_start"], ["vasopressor"]),
-        ("INFUSION_END//221906", "medication", [], ["vasopressor"]),
+        ("INFUSION_START//221906", "medication", ["norepinephrine_start", "vasopressor_start"], ["vasopressor"]),
+        ("INFUSION_END//221906", "medication", ["norepinephrine_stop"], ["vasopressor"]),
         ("INFUSION_START//2219061", "medication", [], []),
-        ("INFUSION_START//221653", "medication", [], ["inotrope"]),
+        ("INFUSION_START//221653", "medication", ["dobutamine_start"], ["inotrope"]),
         ("INFUSION_START//225168", "medication", [], ["blood_product"]),
         ("MEDICATION//Lidocaine-EPINEPHrine//Administered", "medication", [], ["vasopressor", "antiarrhythmic"]),
         ("MEDICATION//START//Plasma-Lyte", "medication", [], ["crystalloid"]),
@@ -66,7 +67,7 @@ def test_a_reading_is_converted_by_its_own_unit_or_not_read_at_all(source, code,
 def test_what_a_code_means(code, family, roles, drug_classes):
     found = meaning(code)
     assert FAMILIES[found.family[0]] == family
-    assert [role for role, has in found.roles.items() if has[0]] == roles
+    assert [role for role, has in found.roles.items() if has[0] and role != "medication"] == roles
     assert [name for bit, name in enumerate(REGISTRY.drug_classes) if found.drug_classes[0] >> bit & 1] == drug_classes
 
 
@@ -81,10 +82,16 @@ def test_a_source_is_recognised_from_its_codes(code, source):
 
 def test_the_definition_files_name_only_what_they_define():
     assert len({signal.loinc for signal in REGISTRY.signals.values()}) == len(REGISTRY.signals)
-    for concept in REGISTRY.concepts:
-        assert {signal for leg in REGISTRY.legs(concept) for signal in leg.signal} <= set(REGISTRY.signals)
-    roles = {role for mapping in MAPPINGS.values() for role in mapping.roles}
-    assert all(alert.concept in REGISTRY.concepts or alert.role in roles for alert in REGISTRY.alerts.values())
+    assert {signal for leg in REGISTRY.every_leg() for signal in leg.signal} <= {*REGISTRY.signals, *MEASURES}
+    roles = {role for mapping in MAPPINGS.values() for role in mapping.role_patterns(REGISTRY)}
+    assert {rule.role for rule in [*REGISTRY.every_leg(), *REGISTRY.alerts.values()]} <= {None, *roles}
+    assert {alert.concept for alert in REGISTRY.alerts.values()} <= {None, *REGISTRY.concepts}
+    assert [(len(tasks.concepts), len(tasks.alerts)) for tasks in REGISTRY.task_sets.values()] == [
+        (15, 4),
+        (16, 6),
+        (29, 6),
+    ]
+    assert REGISTRY.task_sets["v3"].concepts == list(REGISTRY.concepts)
     for mapping in MAPPINGS.values():
         items = [item for items in mapping.items.values() for item in items]
         assert len(items) == len(set(items))

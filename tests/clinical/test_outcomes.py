@@ -8,7 +8,7 @@ HR = "VITALS//HR//bpm"  # as PhysioNet 2019 names it
 
 def outcomes(store, event):
     """Per visit: the onset, the end of follow-up and its reason."""
-    onset, end, reason = (table[:, list(store.codebook["outcomes"]).index(event)] for table in store.outcomes)
+    onset, end, reason = (table[:, list(store.codebook["outcomes"]).index(event)] for table in store.outcomes[:3])
     return list(zip(hours(onset), hours(end), [EndReason(each).name for each in reason], strict=True))
 
 

@@ -37,12 +37,14 @@ def known(store, targets=False):
     at_risk = store.at_risk(steps, np.arange(len(store.codebook["outcomes"])), timeline.time)
     is_landmark = np.isin(steps, landmarks(store, store.subjects_in(None)).step)
     owner = np.repeat(store.subjects.subject_id, store.subjects.step_count)
+    # Follow-up after a discharge ends with the data, which everyone's records date.
+    own = [alert["scope"] != "after_discharge" for alert in store.codebook["outcomes"].values()]
     for step, visit in enumerate(timeline.visit):
         events = slice(*timeline.offsets[step : step + 2])
         parts = [timeline.signal[events], timeline.value[events], *(column[timeline.code[events]] for column in codes)]
         parts += [panel[step], store.steps.concepts[step], at_risk[step], is_landmark[step]]
         if visit >= 0:
-            parts += [store.visits.start[visit], *(table[visit] for table in store.outcomes if targets)]
+            parts += [store.visits.start[visit], *(table[visit, own] for table in store.outcomes if targets)]
         found[owner[step], timeline.time[step]] = [np.where(part == part, part, -1).tolist() for part in parts]
     return found
 

@@ -38,7 +38,7 @@ def test_data_without_values_or_known_signals_has_visits_but_no_concepts(tmp_pat
         store = store_of(records, tmp_path / name)
         assert store.codebook["concepts"] == []
         assert outcome_within(store, landmarks(store, np.array([0])), "icu_admission", 8, "followed")[0] == 1
-    assert caplog.text.count("no concept can be labelled") == 1
+    assert caplog.text.count("is a known vital sign") == 1
 
 
 @pytest.mark.parametrize("days", [-18_270, -44_000, 70_000], ids=["across 1970", "1899", "2211"])

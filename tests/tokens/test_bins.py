@@ -8,11 +8,12 @@ from wardcast.tokens.bins import clinical_bins, fit_channel
 @pytest.mark.parametrize(
     ("signal", "labels"),
     [
-        ("heart_rate", {59.9: "LOW", 60: "NORMAL", 100: "NORMAL", 100.1: "HIGH"}),
-        ("resp_rate", {4: "NORMAL", 20: "NORMAL", 21: "HIGH"}),
-        ("map_arterial", {64: "LOW", 65: "NORMAL"}),
-        ("ph", {7.29: "LOW", 7.3: "NORMAL"}),
-        ("creatinine", {1.4: "NORMAL", 1.5: "HIGH", 4: "VERY_HIGH"}),
+        ("heart_rate", {59.9: "LOW<60", 60: "NORMAL", 90: "NORMAL", 100: "HIGH>90", 100.1: "HIGH>100"}),
+        ("resp_rate", {4: "NORMAL", 20: "NORMAL", 21: "HIGH>20", 22: "HIGH>=22"}),
+        ("sbp_arterial", {89: "LOW<90", 90: "LOW<=100", 100: "LOW<=100", 100.1: "NORMAL", 141: "HIGH>140"}),
+        ("map_arterial", {64: "LOW<65", 65: "LOW<70", 70: "NORMAL"}),
+        ("ph", {7.29: "LOW<7.3", 7.3: "NORMAL"}),
+        ("creatinine", {1.1: "NORMAL", 1.2: "HIGH>=1.2", 3.9: "HIGH>=3.5", 4: "HIGH>=4"}),
     ],
 )
 def test_a_clinical_bin_agrees_with_its_rule_on_the_threshold(signal, labels):

@@ -12,8 +12,8 @@ USES = [
     *[("MEDICATION//Aspirin 81 mg Tab", None)] * 3, *[("MEDICATION//ASPIRIN EC//123", None)] * 2,
 ]  # fmt: skip
 TOKENS = [
-    "[PAD]", "[UNK]", "LAB//heart_rate///min::NORMAL", "LAB//heart_rate///min::HIGH", "LAB//heart_rate///min",
-    "LAB//temperature//C::HIGH", "DIAGNOSIS//ICD//10//I50", "DIAGNOSIS//ICD//10//N179", "MEDICATION//aspirin",
+    "[PAD]", "[UNK]", "LAB//heart_rate///min::NORMAL", "LAB//heart_rate///min::HIGH>100", "LAB//heart_rate///min",
+    "LAB//temperature//C::HIGH>38", "DIAGNOSIS//ICD//10//I50", "DIAGNOSIS//ICD//10//N179", "MEDICATION//aspirin",
 ]  # fmt: skip
 
 
@@ -39,10 +39,10 @@ def test_the_size_limit_keeps_the_commonest(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("code", "value", "token"),
     [
-        ("heart_rate", 100, "LAB//heart_rate///min::NORMAL"),
+        ("heart_rate", 90, "LAB//heart_rate///min::NORMAL"),
         ("heart_rate", 999999, "LAB//heart_rate///min"),
-        ("LAB//220045//bpm", 101, "LAB//heart_rate///min::HIGH"),
-        ("LAB//223761//°F", 102, "LAB//temperature//C::HIGH"),
+        ("LAB//220045//bpm", 101, "LAB//heart_rate///min::HIGH>100"),
+        ("LAB//223761//°F", 102, "LAB//temperature//C::HIGH>38"),
         ("DIAGNOSIS//ICD//10//I5023", None, "DIAGNOSIS//ICD//10//I50"),
         ("MEDICATION//aspirin 325 MG", 325, "MEDICATION//aspirin"),
         ("RARE", None, "[UNK]"),

@@ -9,7 +9,7 @@ from wardcast.model.settings import Names
 from wardcast.training.feed import Feed
 from wardcast.training.targets import TargetReader
 
-ALERTS = ["acute_kidney_injury", "elevated_lactate", "icu_admission", "death"]
+ALERTS = ["acute_kidney_injury", "elevated_lactate", "icu_admission", "death", "readmission_30d", "icu_discharge"]
 
 
 def read_all(store, by_event=False, alerts=ALERTS, subjects=None):
@@ -34,7 +34,7 @@ def test_one_stay_worked_by_hand(tmp_path):
     assert targets.has_next.tolist() == [True, True, True, False]
     assert [EDGE_HOURS[place - 1] for place in targets.gap_bin[:3]] == [4, 8, 24]  # gaps of 3, 5 and 16 hours
     assert targets.member_offsets.tolist() == [0, 2, 3, 4, 4]
-    assert [tokens[t] for t in targets.members[2:]] == ["LAB//lactate//mmol/L::HIGH", DISCHARGE]
+    assert [tokens[t] for t in targets.members[2:]] == ["LAB//lactate//mmol/L::HIGH>2", DISCHARGE]
     assert targets.at_risk.tolist() == [[True, True], [True, True], [True, False], [False, False]]
     # The onset at exactly 8 hours lies in the bin that ends there; leaving at exactly 24 lies in the next one.
     # The curves are the onsets of AKI and of high lactate, then leaving without each.

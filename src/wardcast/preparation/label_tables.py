@@ -25,7 +25,8 @@ def label_table(
 ) -> pl.DataFrame:
     found, registry = survey(data, None, values=False), definitions.registry
     mapping = definitions.mapping_for(found.codes)
-    book = rulebook_for(data, found.uses, meanings_of(found, registry, mapping), registry, mapping)
+    meanings = meanings_of(found, registry, mapping)
+    book = rulebook_for(data, found.uses, meanings, registry, mapping)
     missing = book.coverage.concepts_missing if what == "concepts" else book.coverage.alerts_missing
     names, left_out = choose_tasks(book.model_dump(), what, task_set, wanted, missing)
     if not names:
@@ -34,7 +35,10 @@ def label_table(
             "mapping for its codes."
         )
     if left_out:
-        log.info("Left out: %s. `wardcast check` says why.", ", ".join(left_out))
+        log.info("The data cannot show %s. `wardcast check` says why.", ", ".join(left_out))
+    if what == "concepts":  # a patient's rows must not depend on what was measured in the others
+        book = rulebook_for(data, found.uses, meanings, registry, mapping, whole_mapping=True)
+        names = [name for name in book.concepts if name in names or name in left_out]
     labeller, parts, counts = Labeller(book, found, data), [], Counter[str]()
     for batch in track(ahead(data.batches(text=labeller.reads_text)), "Labelling", data.batch_count):
         labels = labeller.label(batch.events, fixed_order=False)

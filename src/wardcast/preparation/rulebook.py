@@ -30,14 +30,23 @@ class Rulebook(Definition):
 
 
 def rulebook_for(
-    data: Dataset, uses: pl.DataFrame, meanings: Meanings, registry: Registry, mapping: Mapping
+    data: Dataset,
+    uses: pl.DataFrame,
+    meanings: Meanings,
+    registry: Registry,
+    mapping: Mapping,
+    *,
+    whole_mapping: bool = False,
 ) -> Rulebook:
-    """What the `uses` of a survey support."""
+    """What the `uses` of a survey support; with `whole_mapping`, also what the mapping's other codes would."""
     code = uses["code"].to_numpy()
-    signals = meanings.readings(code, uses["value"].to_numpy())[0] if uses["value"].count() else meanings.signal[code]
+    signals = meanings.signal[code[uses["with_value"].to_numpy() > 0]]
     present = {f"signal:{name}" for place, name in enumerate(registry.signals) if place in signals}
     present |= {f"role:{role}" for role, has in meanings.roles.items() if has[code].any()}
     present |= {f"role:{role}" for role, sidecar in SIDECARS.items() if has_sidecar(data, sidecar)}
+    if whole_mapping:
+        present |= {f"signal:{name}" for name in [*mapping.items, *mapping.codes]}
+        present |= {f"role:{role}" for role in meanings.roles}
     covered = coverage(registry, mapping, present)
     onsets: dict[str, Any] = {name: Alert(concept=name) for name in covered.concepts if name not in registry.alerts}
     return Rulebook(

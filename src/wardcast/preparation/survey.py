@@ -11,13 +11,14 @@ from wardcast.records import Dataset
 from wardcast.store import NEVER
 
 KEYS = ("code", "train", "static", "value")
+COUNTS = ("count", "with_visit_id", "with_value")
 LARGEST = float(np.finfo(np.float32).max)  # a common sentinel, which rounding would carry to infinity
 
 
 @dataclass(frozen=True)
 class Survey:
     codes: list[str]  # sorted
-    uses: pl.DataFrame  # code (a position in `codes`), train, static, value, count, with_visit_id
+    uses: pl.DataFrame  # code (a position in `codes`), train, static, value, count, with_visit_id, with_value
     as_written: dict[str, str]  # for each code that took on a unit or another modifier, the code without it
     last_time: np.ndarray  # of each code; -NEVER if it has none
 
@@ -31,9 +32,14 @@ def survey(data: Dataset, splits: list[str] | None, *, values: bool) -> Survey:
     as_written: dict[str, str] = {}
     for batch in track(ahead(data.batches(splits)), "Reading", data.count_batches(splits)):
         rows = batch.events.with_columns(train=train, static=pl.col("time").is_null(), value=value)
-        counted = rows.group_by(KEYS).agg(count=pl.len(), with_visit_id=pl.count("visit_id"), last=pl.max("time"))
-        counted = counted.with_columns(rounded, pl.col("count", "with_visit_id").cast(pl.Int64))
-        totals = [pl.concat([*totals, counted]).group_by(KEYS).agg(pl.sum("count", "with_visit_id"), pl.max("last"))]
+        counted = rows.group_by(KEYS).agg(
+            count=pl.len(),
+            with_visit_id=pl.count("visit_id"),
+            with_value=pl.count("numeric_value"),
+            last=pl.max("time"),
+        )
+        counted = counted.with_columns(rounded, pl.col(COUNTS).cast(pl.Int64))
+        totals = [pl.concat([*totals, counted]).group_by(KEYS).agg(pl.sum(*COUNTS), pl.max("last"))]
         as_written |= batch.as_written
     codes = totals[0]["code"].unique().sort()
     uses = totals[0].with_columns(pl.col("code").cast(pl.Enum(codes)).to_physical())
