@@ -8,6 +8,9 @@ from charts import ADMISSION, DISCHARGE, at_hour, chart, hours, random_records, 
 import wardcast
 from wardcast import WardcastError
 from wardcast.cli import run_command
+from wardcast.clinical.own_files import Definitions
+from wardcast.preparation.label_tables import label_table
+from wardcast.records import open_dataset
 
 CREATININE, HEART_RATE = "LAB//RESULT//50912//mg/dL", "LAB//220045//bpm"
 TWO_STAYS = [
@@ -47,6 +50,13 @@ def test_labels_equal_the_stores_whatever_the_order_of_rows(tmp_path):
     for concept in store.codebook["concepts"]:
         onsets = hours(store.outcomes.onset[:, list(store.codebook["outcomes"]).index(concept)])
         assert labels.filter(concept=concept)["onset"].to_list() == [h if h is None else at_hour(h) for h in onsets]
+
+
+def test_batches_change_no_label():
+    records = random_records(5)
+    for what in ("concepts", "alerts"):
+        in_batches = label_table(open_dataset(records, batch_rows=400), Definitions(), what, None, None)
+        assert in_batches.equals(wardcast.label(records, what=what))
 
 
 def test_a_task_set_leaves_out_what_the_data_lacks_but_a_name_insists(folder):

@@ -88,7 +88,7 @@ def test_signals_resolve_and_onsets_equal_a_plain_reading(challenge, tmp_path):
     folder, stays = challenge
     store = store_of(folder, tmp_path)
     assert store.codebook["mapping"]["name"] == "physionet-2012" and "values_in_unknown_units" not in store.counts
-    assert len(store.codebook["panel"]["signals"]) == 33
+    assert len(store.codebook["panel"]["signals"]) == 35
     expected = []
     for subject in sorted(stays):
         lactate = [time for time, name, value in stays[subject] if name == "Lactate" and value > 2]

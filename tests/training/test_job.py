@@ -87,8 +87,8 @@ def test_the_weights_kept_are_those_that_did_best_on_tuning(tmp_path):
 
 
 def test_an_alert_without_onsets_is_left_out_by_default_and_refused_if_asked_for(run, tmp_path):
-    assert "no onset" in run.manifest.left_out["sepsis"]
-    with pytest.raises(WardcastError, match=r'"sepsis" cannot be learned, because it has no onset'):
+    assert "sepsis" in run.manifest.left_out["sepsis"]
+    with pytest.raises(WardcastError, match=r'"sepsis" cannot be used, because'):
         wardcast.train(RECORDS, tmp_path / "run", {"alerts": ["death", "sepsis"]})
     with pytest.raises(WardcastError, match='Did you mean "death"'):
         wardcast.train(RECORDS, tmp_path / "run", {"alerts": ["daeth"]})

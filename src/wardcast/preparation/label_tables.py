@@ -39,7 +39,7 @@ def label_table(
     if what == "concepts":  # a patient's rows must not depend on what was measured in the others
         book = rulebook_for(data, found.uses, meanings, registry, mapping, whole_mapping=True)
         names = [name for name in book.concepts if name in names or name in left_out]
-    labeller, parts, counts = Labeller(book, found, data), [], Counter[str]()
+    labeller, parts, counts = Labeller(book, found, data, meanings), [], Counter[str]()
     for batch in track(ahead(data.batches(text=labeller.reads_text)), "Labelling", data.batch_count):
         labels = labeller.label(batch.events, fixed_order=False)
         columns = _concepts(labels, names) if what == "concepts" else _alerts(labels, labeller, names)

@@ -10,6 +10,7 @@ import polars as pl
 from wardcast.clinical.coverage import SIDECARS
 from wardcast.clinical.folds.concepts import summarise
 from wardcast.clinical.folds.readings import STOP, Marks, gather
+from wardcast.clinical.meanings import Meanings
 from wardcast.clinical.outcomes import Evidence, outcome_table
 from wardcast.clinical.rules import Rules
 from wardcast.clinical.visits import VISIT_GAP
@@ -29,9 +30,9 @@ class Labels(NamedTuple):
 
 
 class Labeller:
-    def __init__(self, book: Rulebook, found: Survey, data: Dataset) -> None:
+    def __init__(self, book: Rulebook, found: Survey, data: Dataset, meanings: Meanings | None = None) -> None:
         self.book, self.code_type = book, pl.Enum(found.codes)
-        self.meanings = meanings_of(found, book.registry, book.mapping)
+        self.meanings = meanings or meanings_of(found, book.registry, book.mapping)
         self.rules = Rules(book.registry, book.mapping, book.concepts)
         self.data_end = _data_end(data, found, self.meanings.roles["admission"])
         self.reads_text = any(has.any() for role, has in self.meanings.roles.items() if role in book.mapping.role_texts)
@@ -57,7 +58,7 @@ class Labeller:
     def label(self, events: pl.DataFrame, *, fixed_order: bool) -> Labels:
         rows = events.with_columns(
             pl.col("code").cast(self.code_type).to_physical().cast(pl.Int32), pl.col("time").to_physical()
-        )
+        ).rechunk()
         chart = chart_of(rows, self.book, self.meanings, fixed_order=fixed_order)
         roles, stays = self._roles(rows, chart), chart.stays
         lapses = np.where(stays.reason == EndReason.END_OF_DATA, NEVER, stays.end + VISIT_GAP)

@@ -30,16 +30,18 @@ def survey(data: Dataset, splits: list[str] | None, *, values: bool) -> Survey:
     rounded = pl.col("value").cast(pl.Float64).round_sig_figs(4).clip(-LARGEST, LARGEST)
     totals: list[pl.DataFrame] = []
     as_written: dict[str, str] = {}
-    for batch in track(ahead(data.batches(splits)), "Reading", data.count_batches(splits)):
+    for batch in track(ahead(data.batches(splits, ordered=False)), "Reading", data.count_batches(splits)):
         rows = batch.events.with_columns(train=train, static=pl.col("time").is_null(), value=value)
-        counted = rows.group_by(KEYS).agg(
+        counted = rows.group_by(KEYS if values else KEYS[:-1]).agg(
             count=pl.len(),
             with_visit_id=pl.count("visit_id"),
             with_value=pl.count("numeric_value"),
             last=pl.max("time"),
         )
-        counted = counted.with_columns(rounded, pl.col(COUNTS).cast(pl.Int64))
-        totals = [pl.concat([*totals, counted]).group_by(KEYS).agg(pl.sum(*COUNTS), pl.max("last"))]
+        counted = counted.with_columns(
+            rounded if values else pl.lit(None, pl.Float64).alias("value"), pl.col(COUNTS).cast(pl.Int64)
+        )
+        totals = [pl.concat([*totals, counted], how="diagonal").group_by(KEYS).agg(pl.sum(*COUNTS), pl.max("last"))]
         as_written |= batch.as_written
     codes = totals[0]["code"].unique().sort()
     uses = totals[0].with_columns(pl.col("code").cast(pl.Enum(codes)).to_physical())

@@ -198,6 +198,8 @@ def date_only_discharges_as_dead(subjects: pl.Series, codes: pl.Series, times: p
     early = pl.DataFrame(
         {"row": rows, "subject": subjects.gather(rows), "time": times.gather(rows), "code": codes.gather(rows)}
     )
+    discharges = early.filter(pl.col("code").str.contains("DISCHARGE//", literal=True))
+    early = early.join(discharges.filter(pl.col("code").str.contains(DISCHARGED_DEAD)), on="subject", how="semi")
     died = pl.col("code").str.contains(DISCHARGED_DEAD).any().over("subject", "time")
     timed_death = pl.col("code").str.starts_with("MEDS_DEATH") & (pl.col("time").dt.time() > time(0))
     died &= ~timed_death.any().over("subject", "time")  # then the patient did die in that minute

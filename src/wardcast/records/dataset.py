@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from wardcast.errors import WardcastError
@@ -24,6 +25,7 @@ from wardcast.records.splits import (
     read_splits,
 )
 from wardcast.records.subjects import GROUP_SCHEMA, read_groups, read_source_ids, refuse_divided_groups, with_groups
+from wardcast.store import ranges
 
 log = logging.getLogger(__name__)
 BATCH_ROWS = 2_000_000
@@ -31,7 +33,7 @@ BATCH_ROWS = 2_000_000
 
 @dataclass(frozen=True)
 class Batch:
-    """Whole subjects in `EVENT_SCHEMA`, sorted by subject and time, static facts first."""
+    """Whole subjects in `EVENT_SCHEMA`, by default sorted by subject and time, static facts first."""
 
     events: pl.DataFrame
     as_written: dict[str, str]  # for each code that took on a unit or another modifier, the code without it
@@ -81,10 +83,12 @@ class Dataset:
     def count_batches(self, splits: Collection[str] | None = None) -> int:
         return self._plan(splits)["batch"].n_unique()
 
-    def batches(self, splits: Collection[str] | None = None, *, text: bool = False) -> Generator[Batch, None, None]:
-        """Each subject of `splits` (by default, of the whole data set) in exactly one batch. `text` adds text_value."""
+    def batches(
+        self, splits: Collection[str] | None = None, *, text: bool = False, ordered: bool = True
+    ) -> Generator[Batch, None, None]:
+        """Each subject of `splits` (by default, all) in exactly one batch. `text` adds text_value."""
         for spans in self._plan(splits).partition_by("batch"):
-            yield self._read(spans, text)
+            yield self._read(spans, text, ordered)
 
     def _plan(self, splits: Collection[str] | None) -> pl.DataFrame:
         """The spans to read, with their batch. Subjects follow the order of the files, so reads are contiguous."""
@@ -96,24 +100,25 @@ class Dataset:
         batches = subjects.select("subject_id", batch=(pl.col("rows").cum_sum() - pl.col("rows")) // self._batch_rows)
         return spans.join(batches, on="subject_id").sort("batch", "shard")
 
-    def _read(self, spans: pl.DataFrame, text: bool) -> Batch:
+    def _read(self, spans: pl.DataFrame, text: bool, ordered: bool) -> Batch:
         parts, counts, as_written = [], Counter[str](), dict[str, str]()
         for of_shard in spans.partition_by("shard"):
             part = self._shards[of_shard[0, "shard"]].read(of_shard, self.id_map, text=text)
             parts.append(part.events)
             counts.update(part.counts)
             as_written |= part.as_written
-        return Batch(in_order(pl.concat(parts)), as_written, counts)
+        return Batch(in_order(pl.concat(parts)) if ordered else pl.concat(parts), as_written, counts)
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
-    """A stable sort by subject and time, null times first, that does no more work than the rows need."""
-    subject, time = pl.col("subject_id"), pl.col("time").to_physical().fill_null(-(2**63))
-    if not events["subject_id"].is_sorted():
-        events = events.sort("subject_id", maintain_order=True)
-    if events.select(((subject == subject.shift()) & (time < time.shift())).any()).item():
-        events = events.sort("subject_id", "time", maintain_order=True)
-    return events.rechunk()
+    """A stable sort by subject and time, null times first. Rows come in runs that share both, so only those are sorted."""
+    subject, ticks = events["subject_id"].to_numpy(), events["time"].to_physical().fill_null(-(2**63)).to_numpy()
+    continues = subject[1:] == subject[:-1]
+    if (subject[1:] >= subject[:-1]).all() and not (continues & (ticks[1:] < ticks[:-1])).any():
+        return events.rechunk()
+    firsts = np.flatnonzero(np.append(True, ~continues | (ticks[1:] != ticks[:-1])))
+    order = np.lexsort((ticks[firsts], subject[firsts]))
+    return events.rechunk()[ranges(firsts[order], np.diff(firsts, append=len(events))[order])[0]]
 
 
 def open_dataset(data: Path | pl.DataFrame, *, batch_rows: int = BATCH_ROWS) -> Dataset:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
 from wardcast.errors import WardcastError
 from wardcast.records import UNASSIGNED, hashed_splits
+from wardcast.records.dataset import in_order
 from wardcast.records.ids import IdMap
 from wardcast.records.splits import one_split_each
 from wardcast.sources.cells import as_text, without_fillers
@@ -17,7 +17,6 @@ from wardcast.sources.code_numbers import CodeNumbers
 from wardcast.sources.derive import by_size
 from wardcast.sources.spec import Sidecar
 from wardcast.sources.spill import by_subject
-from wardcast.store import ranges
 
 
 def fill_visits(rows: pl.DataFrame, visits: pl.DataFrame | None, time: str, visit: str) -> tuple[pl.DataFrame, int]:
@@ -35,16 +34,6 @@ def fill_visits(rows: pl.DataFrame, visits: pl.DataFrame | None, time: str, visi
     return rows.with_columns(rows[visit].scatter(held["place"], held["visit"]) if len(held) else []), len(held)
 
 
-def _by_time(rows: pl.DataFrame) -> pl.DataFrame:
-    """A stable sort by subject and time. Rows come in runs that share both, so only the runs are sorted."""
-    subject, ticks = rows["subject_id"].to_numpy(), rows["time"].to_physical().fill_null(-(2**63)).to_numpy()
-    begins = np.ones(len(rows), bool)
-    begins[1:] = (subject[1:] != subject[:-1]) | (ticks[1:] != ticks[:-1])
-    firsts = np.flatnonzero(begins)
-    order = np.lexsort((ticks[firsts], subject[firsts]))
-    return rows[ranges(firsts[order], np.diff(firsts, append=len(rows))[order])[0]]
-
-
 def event_shards(
     folders: list[Path], codes: CodeNumbers, visits: pl.DataFrame | None, counts: Counter[str]
 ) -> Generator[pl.DataFrame, None, None]:
@@ -54,7 +43,7 @@ def event_shards(
             repeats = flagged.filter(~rows[flagged].select(pl.struct(pl.all()).is_first_distinct()).to_series())
             rows = rows.filter(~pl.row_index().is_in(repeats.implode()))
             counts["repeated_events_merged"] += len(repeats)
-        rows, filled = fill_visits(_by_time(rows.drop("distinct")), visits, "time", "visit_id")
+        rows, filled = fill_visits(in_order(rows.drop("distinct")), visits, "time", "visit_id")
         counts["visits_found_by_time"] += filled
         yield rows.with_columns(code=codes.named(rows["code"]))
 
