@@ -12,6 +12,7 @@ from wardcast.api import (
     predict,
     prepare,
     preview,
+    propose_mapping,
     report,
     synth,
     train,
@@ -21,7 +22,7 @@ from wardcast.threads import set_wait_policy
 
 __all__ = [
     "WardcastError", "check", "download", "draft", "embed_notes", "evaluate", "extract", "label", "load", "predict",
-    "prepare", "preview", "report", "synth", "train",
+    "prepare", "preview", "propose_mapping", "report", "synth", "train",
 ]  # fmt: skip
 
 set_wait_policy()

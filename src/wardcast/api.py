@@ -101,6 +101,19 @@ def check(data: Data, settings: "Given" = None, *, definitions: Files = ()) -> "
     return checking.check(data, _definitions(definitions, _read_settings(settings)))
 
 
+def propose_mapping(data: Data, out: Location, *, overwrite: bool = False) -> dict[str, Any]:
+    """Write a definitions file that maps the data's codes to signals and roles, to confirm. Returns its summary."""
+    from wardcast.preparation.proposal import propose
+    from wardcast.preparation.proposal_file import STAMP, render
+
+    require_apart(Path(out), data)
+    require_stamped(Path(out), STAMP.encode(), overwrite=overwrite)
+    proposal = propose(_open_meds(data))
+    with whole_file(Path(out), overwrite=overwrite) as file:
+        file.write_text(render(proposal), encoding="utf-8")
+    return proposal.summary()
+
+
 def embed_notes(data: Location, encoder: Location, *, overwrite: bool = False) -> dict[str, Any]:
     """Write the `note_embeddings` sidecar with a frozen encoder: a hub name, or a local folder."""
     from wardcast import notes

@@ -144,6 +144,20 @@ def check(data: Meds, /, *, own: Own = None, config: Config = None, pairs: Pairs
     return 0 if findings.ok else 2
 
 
+@app.command(name="map", sort_key=1.4)
+def propose_mapping(data: Meds, /, *, out: Path, overwrite: Overwrite = False, json: Json = False) -> None:
+    """Propose which of your codes are which signals, to confirm and give to --definitions.
+
+    Parameters
+    ----------
+    out
+        The YAML file to write.
+    """
+    with showing_progress():
+        summary = api.propose_mapping(data, out, overwrite=overwrite)
+    _print({"definitions": str(out)} | summary, json)
+
+
 @app.command(sort_key=1.6)
 def embed_notes(data: Path, /, *, encoder: str, overwrite: Overwrite = False, json: Json = False) -> None:
     """Write a vector for each note, as a sidecar.

@@ -14,30 +14,43 @@ from wardcast.store import LabelSettings
 def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise ValueError(f"not a regular expression ({error}). Correct it") from error
     return pattern
 
 
-def _as_pattern(given: Any) -> Any:
+def is_expression(text: str) -> bool:
     """Text that begins with `^` or `(?` is a regular expression. Other text is a code, with `*` for any letters."""
-    if isinstance(given, str) and given.startswith(("^", "(?")):
-        return given
-    codes = given if isinstance(given, list) else [given]
-    if not codes or not all(
-        isinstance(code, str | int) and not isinstance(code, bool) and code != "" for code in codes
-    ):
-        raise ValueError("give a code, or a list of codes")
-    if any(str(code).startswith(("^", "(?")) for code in codes):
-        raise ValueError("a list holds codes. Join regular expressions into one, with |")
-    return "^(" + "|".join(".*".join(map(re.escape, str(code).split("*"))) for code in codes) + ")$"
+    return text.startswith(("^", "(?"))
+
+
+def _as_pattern(given: Any) -> str:
+    """One pattern for a code, a regular expression or a list of them."""
+    entries = given if isinstance(given, list) else [given]
+    if not entries or not all(type(entry) in (str, int, float) and entry != "" for entry in entries):
+        raise ValueError('give a code, or a list of codes. Put one that YAML could misread in quotes, as in "NO"')
+    expressions = [_compiles(text) for text in map(str, entries) if is_expression(text)]
+    if codes := [text for text in map(str, entries) if not is_expression(text)]:
+        expressions.append("^(" + "|".join(".*".join(map(re.escape, code.split("*"))) for code in codes) + ")$")
+    if len(expressions) == 1:
+        return expressions[0]
+    # A flag such as (?i) must govern only its own entry.
+    return "|".join(re.sub(r"(?s)^(?:\(\?([a-z]+)\))?(.+)", r"(?\1:\2)", each) for each in expressions)
+
+
+def _not_yes_or_no(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError("it is read as yes or no. Give a number")
+    return given
 
 
 Listed = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
 Names = Annotated[list[str], Listed]
 Pattern = Annotated[str, AfterValidator(_compiles)]
 CodePattern = Annotated[Pattern, BeforeValidator(_as_pattern)]
-Hours = Annotated[float, Field(gt=0, le=1e6)]
+Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
+Count = Annotated[int, BeforeValidator(_not_yes_or_no)]
+Hours = Annotated[Number, Field(gt=0, le=1e6)]
 
 
 class Definition(BaseModel):
@@ -51,16 +64,20 @@ class Definition(BaseModel):
 class Conversion(Definition):
     """(value + add) * multiply / divide is in the signal's unit."""
 
-    add: float = 0
-    multiply: float = Field(default=1, gt=0)
-    divide: float = Field(default=1, gt=0)
+    add: Number = 0
+    multiply: Number = Field(default=1, gt=0)
+    divide: Number = Field(default=1, gt=0)
+
+    def applied(self, value: Any) -> Any:
+        """To a number or an array."""
+        return (value + self.add) * (self.multiply / self.divide)
 
 
 class Signal(Definition):
     loinc: str | None = None
     unit: str
-    plausible: tuple[float, float]
-    usual: tuple[float | None, float | None] = (None, None)
+    plausible: tuple[Number, Number]
+    usual: tuple[Number | None, Number | None] = (None, None)
     convert: dict[str, Conversion] = {}
     may_be_fraction: bool = False
 
@@ -68,6 +85,9 @@ class Signal(Definition):
     def lowest_comes_first(self) -> Self:
         if self.plausible[0] >= self.plausible[1]:
             raise ValueError("write `plausible` as [lowest, highest]")
+        low, high = self.usual
+        if low is not None and high is not None and low > high:
+            raise ValueError("write `usual` as [lowest, highest]")
         return self
 
 
@@ -78,7 +98,7 @@ class Course(Definition):
     stop: str
     hours: Hours = 14 * 24
     vasopressor: bool = False
-    usual_dose: float = Field(default=1, gt=0)  # stands in where the chart has no dose in mcg/kg/min
+    usual_dose: Number = Field(default=1, gt=0)  # stands in where the chart has no dose in mcg/kg/min
 
 
 class Leg(Definition):
@@ -89,16 +109,16 @@ class Leg(Definition):
     course: str | None = None
     role: str | None = None
     code: CodePattern | None = None
-    above: float | None = None
-    at_least: float | None = None
-    below: float | None = None
-    at_most: float | None = None
-    rise: float | None = Field(default=None, gt=0)
-    ratio: float | None = Field(default=None, gt=1)
+    above: Number | None = None
+    at_least: Number | None = None
+    below: Number | None = None
+    at_most: Number | None = None
+    rise: Number | None = Field(default=None, gt=0)
+    ratio: Number | None = Field(default=None, gt=1)
     within_hours: Hours | None = None
     unit: str | None = None  # of the limits, in a user's file; they are converted as it is read
     during: str | None = None
-    points: int = Field(default=1, ge=1, le=1000)
+    points: Count = Field(default=1, ge=1, le=1000)
     for_hours: Hours | None = None
     kdigo: Literal["creatinine", "baseline", "urine", "dialysis"] | None = None  # which setting governs it
 
@@ -138,14 +158,20 @@ class Score(Definition):
     parts: dict[str, Legs] = Field(min_length=1)
     hours: Hours
     reading: Literal["latest", "worst"] = "latest"  # `latest`: a newer reading replaces the points
-    fewest_parts: int = Field(default=1, ge=1)  # measured in the visit, before there is a score
+    fewest_parts: Count = Field(default=1, ge=1)  # measured in the visit, before there is a score
     across_visits: bool = False
     source: str | None = None
+
+    @model_validator(mode="after")
+    def can_be_assessed(self) -> Self:
+        if self.fewest_parts > len(self.parts):
+            raise ValueError(f"it has fewer parts than `fewest_parts`. Give {len(self.parts)} at most")
+        return self
 
 
 class Concept(Definition):
     when: Legs
-    recurring_hours: float = Field(default=0, ge=0, le=1e6)
+    recurring_hours: Number = Field(default=0, ge=0, le=1e6)
     implied_by: str | None = None
     observed_by: str | None = None  # a role whose codes show that the concept would have been charted
     unless: Names = []  # roles from whose first code on the patient is not at risk
@@ -161,7 +187,7 @@ class Alert(Definition):
     discharged: bool = False
     scope: Literal["visit", "record", "after_discharge"] = "visit"
     within_hours: Hours | None = None  # of the discharge
-    horizons_hours: Annotated[list[float], Listed] = []  # in place of the run's
+    horizons_hours: Annotated[list[Hours], Listed] = []  # in place of the run's
     good: bool = False  # it takes a living patient, and is trained only when asked for
     source: str | None = None
 
