@@ -17,11 +17,13 @@ INPUTS = (
     "signal:creatinine",
 )  # fmt: skip
 EYE, VERBAL, MOTOR, TOTAL, INTUBATED, PO2, FIO2, ARTERIAL, URINE, WEIGHT, ADMISSION_WEIGHT, CREATININE = range(12)
+LAST_RATIO, BASELINE = len(INPUTS), len(INPUTS) + 1  # kept after the inputs' last values
 OUTPUTS = (
     "gcs", "pf_ratio", "urine_rate_6h", "urine_rate_12h", "urine_rate_24h", "urine_12h", "urine_24h",
-    "creatinine_over_baseline",
+    "creatinine_over_baseline", "creatinine_risen_from_baseline",
 )  # fmt: skip
-GCS, PF_RATIO, RATE_6H, RATE_12H, RATE_24H, URINE_12H, URINE_24H, OVER_BASELINE = range(8)
+GCS, PF_RATIO, RATE_6H, RATE_12H, RATE_24H, URINE_12H, URINE_24H, OVER_BASELINE, RISEN = range(9)
+STAGE_1_RATIO = 1.5  # from here on a creatinine has risen, and its level alone can make stage 3
 TOGETHER = HOUR // 4  # the parts of one examination, or of one blood gas
 FIO2_STANDS = 4 * HOUR
 DAY, WEEK = 24 * HOUR, 168 * HOUR
@@ -43,13 +45,13 @@ class MeasureState(NamedTuple):
     visit: np.ndarray  # (1,)
     runs_until: np.ndarray  # (courses,)
     last_time: np.ndarray  # (inputs,)
-    last_value: np.ndarray  # (inputs + 1,) and the creatinine baseline
+    last_value: np.ndarray  # (inputs + 2,) then the latest PaO2's P/F ratio, and the creatinine baseline
     queues: Queues  # urine, as running totals from the start of its charting; creatinine
 
 
 def initial_state(wiring: Wiring) -> MeasureState:
     until, last_time = np.full(len(wiring.course_lasts), -NEVER), np.full(len(INPUTS), -NEVER)
-    return MeasureState(np.full(1, -1), until, last_time, np.full(len(INPUTS) + 1, np.nan), Queues.empty(2))
+    return MeasureState(np.full(1, -1), until, last_time, np.full(len(INPUTS) + 2, np.nan), Queues.empty(2))
 
 
 def advance(state: MeasureState, readings: Readings, wiring: Wiring) -> tuple[Readings, np.ndarray, MeasureState]:
@@ -57,7 +59,7 @@ def advance(state: MeasureState, readings: Readings, wiring: Wiring) -> tuple[Re
     counts = np.bincount(wiring.input_of[readings.channel] + 1, minlength=len(INPUTS) + 1)[1:]
     room = 2 * max(counts[URINE], counts[CREATININE])
     state = MeasureState._make([*(array.copy() for array in state[:4]), state.queues.with_room(room)])
-    *measures, running = _advance(state, readings, wiring, counts.sum() + 4 * counts[URINE])
+    *measures, running = _advance(state, readings, wiring, counts.sum() + 4 * counts[URINE] + counts[CREATININE])
     return readings.joined(*measures), running, state
 
 
@@ -80,9 +82,9 @@ def _advance(state: MeasureState, readings: Readings, wiring: Wiring, most: int)
             for row in range(span[CREATININE_ROWS, 1] - 1, span[CREATININE_ROWS, 0] - 1, -1):
                 if queue_time[CREATININE_ROWS, row] < now - wiring.baseline_window:
                     break
-                if not queue_value[CREATININE_ROWS, row] >= last[-1]:
-                    last[-1] = queue_value[CREATININE_ROWS, row]
-                if queue_time[CREATININE_ROWS, row] <= now - WEEK:
+                if not queue_value[CREATININE_ROWS, row] >= last[BASELINE]:
+                    last[BASELINE] = queue_value[CREATININE_ROWS, row]
+                if queue_time[CREATININE_ROWS, row] < now - WEEK:
                     break
 
         seen = started = 0
@@ -115,18 +117,21 @@ def _advance(state: MeasureState, readings: Readings, wiring: Wiring, most: int)
         found[:] = np.nan
         if seen & (1 << EYE | 1 << VERBAL | 1 << MOTOR | 1 << TOTAL | 1 << INTUBATED):
             ventilated, eye_at = running[step] >> wiring.ventilation & 1, last_time[EYE]
+            if seen & 1 << VERBAL and ventilated and last[VERBAL] == 1:
+                last_time[INTUBATED] = now
             verbal_at = max(last_time[VERBAL], last_time[INTUBATED])
             if seen & 1 << TOTAL:
                 found[GCS] = 15 if ventilated else last[TOTAL]
             is_whole = abs(verbal_at - eye_at) <= TOGETHER and abs(last_time[MOTOR] - eye_at) <= TOGETHER
             if is_whole and now == max(eye_at, verbal_at, last_time[MOTOR]):
-                cannot_speak = last_time[INTUBATED] == verbal_at or (ventilated and last[VERBAL] == 1)
-                found[GCS] = 15 if cannot_speak else last[EYE] + last[VERBAL] + last[MOTOR]
+                found[GCS] = 15 if last_time[INTUBATED] == verbal_at else last[EYE] + last[VERBAL] + last[MOTOR]
 
+        if seen & 1 << PO2:  # paired at once: a later FiO2 may be the answer to this very gas
+            last[LAST_RATIO] = 100 * last[PO2] / last[FIO2] if now - last_time[FIO2] <= FIO2_STANDS else np.nan
         if seen & (1 << PO2 | 1 << ARTERIAL):
-            is_arterial = not wiring.needs_specimen or now - min(last_time[PO2], last_time[ARTERIAL]) <= TOGETHER
-            if is_arterial and now - last_time[FIO2] <= FIO2_STANDS and now - last_time[PO2] <= TOGETHER:
-                found[PF_RATIO] = 100 * last[PO2] / last[FIO2]
+            is_arterial = not wiring.needs_specimen or now - last_time[ARTERIAL] <= TOGETHER
+            if is_arterial and now - last_time[PO2] <= TOGETHER:
+                found[PF_RATIO] = last[LAST_RATIO]
 
         if seen & 1 << URINE:
             # A row covers the hours since the one before; the first covers one hour.
@@ -149,7 +154,8 @@ def _advance(state: MeasureState, readings: Readings, wiring: Wiring, most: int)
                     found[URINE_24H] = volume * DAY / covered
 
         if seen & 1 << CREATININE and wiring.baseline_window:
-            found[OVER_BASELINE] = np.rint(highest / last[-1] * 1e3) / 1e3
+            found[OVER_BASELINE] = np.rint(highest / last[BASELINE] * 1e3) / 1e3
+            found[RISEN] = highest if found[OVER_BASELINE] >= STAGE_1_RATIO else np.nan
             first, stop = span[CREATININE_ROWS, 0], span[CREATININE_ROWS, 1]
             queue_time[CREATININE_ROWS, stop], queue_value[CREATININE_ROWS, stop] = now, last[CREATININE]
             while queue_time[CREATININE_ROWS, first] < now - wiring.baseline_window:
