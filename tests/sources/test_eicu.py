@@ -119,6 +119,7 @@ def test_a_hospital_stay_has_one_birth_admission_discharge_and_at_most_one_death
     [
         ("admissionDx", "admitdxenteredoffset", "ADMISSION_DIAGNOSIS//{admitdxname}"),
         ("diagnosis", "diagnosisoffset", "DIAGNOSIS//ICD//9//{icd9code}"),
+        ("pastHistory", "pasthistoryenteredoffset", "PAST_HISTORY//{pasthistoryvalue}"),
         ("allergy", "allergyenteredoffset", "ALLERGY//{allergytype}"),
         ("carePlanGeneral", "cplitemoffset", "CAREPLAN_GENERAL//{cplgroup}//{cplitemvalue}"),
         ("carePlanEOL", "cpleolsaveoffset", "CAREPLAN_EOL//SAVED"),
@@ -226,6 +227,19 @@ def test_a_vasopressor_starts_at_its_first_running_infusion(store, stays, demo):
     onsets = as_times(store.outcomes.onset[:, list(store.codebook["outcomes"]).index("vasopressor_start")])
     found = zip(store.subjects.subject_id[store.visits.subject].tolist(), onsets, strict=True)
     assert len(expected) > 150 and {subject: time for subject, time in found if time and subject in single} == expected
+
+
+def test_dialysis_in_the_past_history_takes_a_patient_out_of_the_risk_of_kidney_injury(extracted, stays, demo, caplog):
+    dialysed = {
+        subject
+        for row, subject, time in timed(demo, stays, "pastHistory", "pasthistoryenteredoffset")
+        if row["pasthistoryvalue"] in ("renal failure - hemodialysis", "renal failure - peritoneal dialysis")
+        and time <= stays[row["patientunitstayid"]].end
+    }
+    labels = wardcast.label(extracted[0], what="alerts").filter(event="acute_kidney_injury")
+    excluded = set(labels.filter(end_reason="excluded")["subject_id"])
+    assert len(dialysed) > 70 and dialysed <= excluded and len(excluded - dialysed) < 10
+    assert "sepsis3 misses most sepsis" in caplog.text
 
 
 def test_a_run_trains_predicts_and_is_evaluated(events, tmp_path):

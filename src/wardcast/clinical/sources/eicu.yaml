@@ -20,6 +20,9 @@ roles:
   backdated: ^CAREPLAN_EOL$
 label_only: [sepsis, backdated]
 has_cultures: true
+caveat: >-
+  Few eICU hospitals chart cultures, and fewer chart antibiotic orders too, so sepsis3 misses most sepsis here: in the
+  demo, 62 of 2,174 subjects have a culture, and 3 of those have an antibiotic order. Do not read its absence as no sepsis.
 # Running infusions only: an order may be a standing one that is never given. A pump is charted about hourly, in any of
 # several units, and often just stops being charted.
 infusions:

@@ -113,6 +113,12 @@ tables:
         description: "{diagnosisstring}"
       - {code: "DIAGNOSIS//{diagnosisstring}", where: icd9code IS NULL, time: {<<: *clock, plus: diagnosisoffset}, visit: false}
 
+  pastHistory:
+    optional: true
+    join: *stay
+    events:
+      - {code: "PAST_HISTORY//{pasthistoryvalue}", time: {<<: *clock, plus: pasthistoryenteredoffset}, visit: false}
+
   allergy:
     optional: true
     join: *stay
