@@ -12,8 +12,9 @@ from wardcast.clinical import definitions as schema
 from wardcast.clinical.coverage import MEASURES
 from wardcast.clinical.definitions import Leg, Mapping, Registry, builtin_mappings, builtin_registry, extended
 from wardcast.clinical.meanings import recognise
+from wardcast.clinical.refusals import refusal
 from wardcast.clinical.rules import MOST_COURSES
-from wardcast.documents import explained, read_yaml
+from wardcast.documents import read_yaml
 from wardcast.errors import WardcastError, suggest
 from wardcast.store import LabelSettings
 
@@ -62,7 +63,7 @@ def read_definitions(
     registry, mapping = base or builtin_registry(), None
     file_of: dict[tuple[str, str], Path] = {}
     for path in dict.fromkeys(paths):
-        own = _parse(path)
+        own = _parse(path, registry)
         sections = {name: entries for name, entries in own if name != "mapping"}
         keys = [(section, name) for section, entries in sections.items() for name in entries]
         for key in keys + [("mapping", "")] * (own.mapping is not None):
@@ -105,13 +106,35 @@ def with_same_rules(
     return Definitions(kept, whole) if same_mapping else asked
 
 
-def _parse(path: Path) -> OwnFile:
-    content = {key: section for key, section in read_yaml(path).items() if section is not None}
+def _parse(path: Path, registry: Registry) -> OwnFile:
+    try:
+        content = _filled(read_yaml(path))
+    except ValueError as error:  # YAML took a code such as 2024-13-45 for a date
+        raise WardcastError(f"{path} has a date or a number that cannot be ({error}). Put codes in quotes.") from error
+    if not content:
+        raise WardcastError(f"{path} defines nothing. Give it a section, such as `concepts`, `alerts` or `mapping`.")
+    if isinstance(mapping := content.get("mapping"), dict):
+        # A heading whose lines are all commented out is no entry.
+        content["mapping"] = _filled(mapping) | {
+            key: _filled(mapping[key]) for key in ("codes", "roles") if isinstance(mapping.get(key), dict)
+        }
+    if isinstance(signals := content.get("signals"), dict):
+        content["signals"] = {name: _amended(registry.signals.get(name), own) for name, own in signals.items()}
     try:
         return OwnFile.model_validate(content)
     except ValidationError as error:
-        keys = {key for section in schema.Definition.__subclasses__() for key in section.model_fields}
-        raise explained(error, path, {*keys, "extends"}) from error
+        raise refusal(error, path, OwnFile, content) from error
+
+
+def _filled(entries: dict[str, Any]) -> dict[str, Any]:
+    return {key: entry for key, entry in entries.items() if entry is not None}
+
+
+def _amended(known: schema.Signal | None, own: Any) -> Any:
+    """A known signal keeps what the file leaves out, so that one more conversion takes one line."""
+    if known is None or not isinstance(own, dict) or not isinstance(more := own.get("convert", {}), dict):
+        return own
+    return known.model_dump() | own | {"convert": known.convert | more}
 
 
 def _in_own_units(registry: Registry) -> Registry:
@@ -120,7 +143,7 @@ def _in_own_units(registry: Registry) -> Registry:
             return leg
         rule = registry.conversion(leg.signal[0], leg.unit) or schema.Conversion()
         factor, limits = rule.multiply / rule.divide, {key: getattr(leg, key) for key in LIMITS}
-        limits = {key: round((limit + rule.add) * factor, 4) for key, limit in limits.items() if limit is not None}
+        limits = {key: round(rule.applied(limit), 4) for key, limit in limits.items() if limit is not None}
         return leg.model_copy(update=limits | {"rise": leg.rise and round(leg.rise * factor, 3), "unit": None})
 
     concepts = {
@@ -155,6 +178,8 @@ class _Inspector:
 
     def faults(self, section: str, name: str) -> Faults:
         registry = self.registry
+        if section != "mapping" and not name.strip():
+            yield "", "an entry has no name. Give it one."
         if section == "mapping" and self.mapping:
             yield from self._mapping(self.mapping)
         elif section == "concepts":
@@ -179,6 +204,10 @@ class _Inspector:
                 yield "", "that is the name of a measure, which is worked out from other signals. Choose another."
             if builtin and builtin.unit != registry.signals[name].unit:
                 yield "unit", f"the rules read it in {builtin.unit}. Keep that unit, and list yours under `convert`."
+            loinc = registry.signals[name].loinc
+            for other, signal in registry.signals.items():
+                if loinc and signal.loinc == loinc and other != name:
+                    yield "loinc", f"{other} has it too. Map your codes to {other}, or remove `loinc`."
         elif section == "courses" and len(registry.courses) > MOST_COURSES:
             yield "", f"there can be {MOST_COURSES} courses at most. Remove some."
 
@@ -212,6 +241,17 @@ class _Inspector:
             yield f"{key}.unit", "only a charted signal's limits can be converted. Remove `unit`."
         for name in leg.signal if leg.unit else ():
             yield from self._unit(f"{key}.unit", name, leg.unit or "")
+        for name in filter(registry.signals.__contains__, leg.signal):
+            yield from self._limits(key, name, leg)
+
+    def _limits(self, key: str, name: str, leg: Leg) -> Faults:
+        """A hemoglobin below 70, meant in g/L and read in g/dL, would label everyone."""
+        signal = self.registry.signals[name]
+        rule, (low, high) = self.registry.conversion(name, leg.unit or signal.unit), signal.plausible
+        for word in LIMITS:
+            if rule and (limit := getattr(leg, word)) is not None and not low <= rule.applied(limit) <= high:
+                span = f"{name} is read from {low:g} to {high:g} {signal.unit}"
+                yield f"{key}.{word}", f"{span}, and {limit:g} lies outside. Correct it, or give its `unit`."
 
     def _unit(self, key: str, name: str, unit: str) -> Faults:
         if self.registry.conversion(name, unit) is None:
@@ -247,4 +287,10 @@ class _Inspector:
             "infusions.drugs", "course", mapping.infusions and mapping.infusions.drugs, registry.courses
         )
         yield from _unknown("drug_items", "drug class", mapping.drug_items, registry.drug_classes)
+        joined = [("drug_items", f"({'|'.join(items)})") for items in mapping.drug_items.values()]
+        for key, pattern in joined + [("infusions", each) for each in mapping.role_patterns(registry).values()]:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                yield key, f"together these give {pattern}, which is not a regular expression ({error}). Correct them."
         yield from _unknown("degenerate", "alert event", mapping.degenerate, registry.alerts)
