@@ -8,6 +8,7 @@ from importlib.resources import files
 
 import numpy as np
 import yaml
+from pydantic import Field
 
 from wardcast.clinical.definitions import Conversion, Definition, Registry, Signal
 
@@ -18,12 +19,12 @@ FAR = 2  # times beyond the usual range
 
 
 class Synonyms(Definition):
-    loinc: list[str] = []
-    unsure_loinc: dict[str, str] = {}
+    loinc: list[str] = Field(default_factory=list)
+    unsure_loinc: dict[str, str] = Field(default_factory=dict)
     words: list[str]
-    names: list[str] = []
-    never: list[str] = []
-    allowed: list[str] = []
+    names: list[str] = Field(default_factory=list)
+    never: list[str] = Field(default_factory=list)
+    allowed: list[str] = Field(default_factory=list)
 
 
 class Thesaurus(Definition):
@@ -129,12 +130,13 @@ def _doubts_of_loinc(clues: Clues, name: str, registry: Registry) -> Iterator[st
 
 
 def _stated_units(clues: Clues, name: str, registry: Registry) -> list[str]:
-    """Those of a unit column, and the code's last part or closing bracket if that looks like a unit."""
+    """The code's last part if it looks like a unit, those of a unit column, and a known one in a closing bracket."""
     last = clues.code.split("//")[-1]
-    closing = (re.search(r"\s[(\[]([^()\[\]]+)[)\]]$", text) for text in (last, clues.description))
-    written = [*(found[1] for found in closing if found)] + [last] * ("//" in clues.code)
-    spelled = (each for each in written if re.fullmatch(r"\S*\s?[/%]\s?\S*", each) or registry.conversion(name, each))
-    return list(dict.fromkeys(unit for unit in [*spelled, *clues.units] if unit.strip().lower() not in NO_UNIT))
+    ends_in_unit = "//" in clues.code and (re.fullmatch(r"\S*\s?[/%]\s?\S*", last) or registry.conversion(name, last))
+    brackets = (re.search(r"\s[(\[]([^()\[\]]+)[)\]]$", text) for text in (last, clues.description))
+    bracketed = [found[1] for found in brackets if found and registry.conversion(name, found[1])]
+    units = [last] * bool(ends_in_unit) + clues.units + bracketed
+    return list(dict.fromkeys(unit for unit in units if unit.strip().lower() not in NO_UNIT))
 
 
 def _conversions(signal: Signal) -> dict[str, Conversion]:

@@ -45,7 +45,8 @@ def _roles(proposal: Proposal) -> Iterator[str]:
         for happening in happenings:
             first, rows = happening.codes[0], sum(each.rows for each in happening.codes)
             pooled = f"{len(happening.codes):,} codes, such as {first.code}; {rows:,} rows"
-            yield f"      # - {_quoted(_only(happening))}  # {_comment(pooled if happening.prefix else _evidence(first))}"
+            evidence = pooled if happening.prefix else _evidence(first)
+            yield f"      # - {_quoted(_only(happening))}  # {_comment(evidence)}"
 
 
 def _only(happening: Happening) -> str:
