@@ -49,16 +49,24 @@ def _profile_lines(profile: "Profile") -> list[str]:
         "Lab times": LAB_TIMES[profile.lab_times],
         "Reading": _listed(profile.counts),
     }
-    lines = [_wrap(text, f"  {name:<11}") for name, text in rows.items()]
+    return [*(_wrap(text, f"  {name:<11}") for name, text in rows.items()), *_missing_lines(profile)]
+
+
+def _missing_lines(profile: "Profile") -> list[str]:
+    """One entry for each reason, after all that it leaves out."""
+    covered, concepts = profile.coverage, profile.coverage.concepts_missing
+    # An event that is a concept's onset is missing for the reason already given.
+    alerts = {
+        name: "as the concept" if concepts.get(name) == why else why for name, why in covered.alerts_missing.items()
+    }
+    if not profile.signals:
+        concepts = {name: "no code is mapped to a signal" if "mapped" in why else why for name, why in concepts.items()}
     legs = {f"{name} ({leg})": why for name, own in covered.legs_missing.items() for leg, why in own.items()}
-    missing = {"concepts": covered.concepts_missing, "alert events": covered.alerts_missing, "legs": legs}
-    for kind, reasons in missing.items():
+    lines = []
+    for kind, reasons in {"concepts": concepts, "alert events": alerts, "legs": legs}.items():
         lines += ["", f"Missing {kind}"] * bool(reasons)
         for why in dict.fromkeys(reasons.values()):
-            lines += [
-                _wrap(f"{why}:", "  "),
-                _wrap(", ".join(name for name in reasons if reasons[name] == why), "    "),
-            ]
+            lines.append(_wrap(f"{', '.join(name for name in reasons if reasons[name] == why)}: {why}", "  ", hang=4))
     return lines
 
 
@@ -70,12 +78,12 @@ def _listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in counts.items())
 
 
-def _wrap(text: str, lead: str) -> str:
+def _wrap(text: str, lead: str, hang: int = 0) -> str:
     return textwrap.fill(
         text,
         WIDTH,
         initial_indent=lead,
-        subsequent_indent=" " * len(lead),
+        subsequent_indent=" " * (len(lead) + hang),
         break_long_words=False,
         break_on_hyphens=False,
     )
