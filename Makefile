@@ -1,6 +1,7 @@
 # make demo [DATA=folder] [OUT=folder] [SPLIT=name]
 #                                        the whole job, on the simulator or on a MEDS folder
 # make test, make lint                   the checks
+# make docs                              docs/registry.md, from the definitions
 # make bench [DATA=folder]               speed against transformers
 PYTHON ?= python3
 BIN := .venv/bin
@@ -12,7 +13,7 @@ override OUT := $(or $(value OUT),demo/$(shell date +%Y%m%d-%H%M%S))
 SPLIT ?= held_out
 export DATA OUT SPLIT
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 .NOTPARALLEL:
 
 demo: .venv/.installed
@@ -31,6 +32,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed
+	$(BIN)/python -m wardcast.reporting.registry docs/registry.md
 
 bench: .venv/.installed-dev
 	@$(BIN)/python benchmarks/mixer.py; status=$$?; echo; \

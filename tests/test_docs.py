@@ -6,12 +6,17 @@ from pathlib import Path
 import polars as pl
 
 import wardcast
+from wardcast.reporting import registry
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
+def titled_blocks(page):
+    return dict(re.findall(r'```\w+ title="(.+?)"\n(.*?)```', (DOCS / page).read_text("utf-8"), re.DOTALL))
+
+
 def write_example(folder):
-    blocks = dict(re.findall(r'```\w+ title="(.+?)"\n(.*?)```', (DOCS / "spec.md").read_text("utf-8"), re.DOTALL))
+    blocks = titled_blocks("spec.md")
     (folder / "exports").mkdir()
     for name, text in blocks.items():
         (folder / name).write_text(text, "utf-8")
@@ -49,3 +54,21 @@ def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", (DOCS / "commands.md").read_text("utf-8"), re.DOTALL)[1], {})
     assert (tmp_path / "run/report.html").is_file() and "death" in capsys.readouterr().out
+
+
+def test_the_worked_definitions_give_the_onsets_shown(tmp_path):
+    blocks, file = titled_blocks("definitions.md"), tmp_path / "hospital.yaml"
+    file.write_text(blocks[file.name], "utf-8")
+    events = pl.read_csv(blocks["events"].encode(), try_parse_dates=True)
+    onsets = [
+        [what, name, f"{onset:%H:%M}"]
+        for what in ("concepts", "alerts")
+        for name, onset in wardcast.label(events, None, {"task_set": "ward"}, what=what, definitions=file)
+        .select(pl.nth(2), "onset")
+        .rows()
+    ]
+    assert onsets == [line.split() for line in blocks["onsets"].splitlines()]
+
+
+def test_the_registry_page_is_up_to_date():
+    assert (DOCS / "registry.md").read_text("utf-8") == registry.page(), "run `make docs`"
