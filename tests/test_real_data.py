@@ -7,15 +7,14 @@ import wardcast
 
 def test_the_mimic_demo_runs_and_its_report_says_what_is_too_small(shared_data, tmp_path):
     data, run = shared_data / "mimic-iv-demo-meds", tmp_path / "run"
-    assert (
-        len(wardcast.train(data, run, {"max_steps": 10}).network.names.alerts) == 7
-    )  # it has no sidecars, so no sepsis3
+    trained = wardcast.train(data, run, {"max_steps": 10})
+    assert len(trained.network.names.alerts) == 7 and "sidecars" in trained.manifest.left_out["sepsis3"]
     assert wardcast.predict(run, data)["subject_id"].n_unique() == 100
     results = wardcast.evaluate(run, data, {"horizons_hours": 24})
     assert not results.simulated
-    assert [cell.auroc for cell in results.cells] == [None] * 24
+    assert [cell.auroc for cell in results.cells] == [None] * 32
     page = wardcast.report(run).read_text(encoding="utf-8")
-    assert page.count("Too small to score (") == 12
+    assert page.count("Too small to score (") == 16
     assert "imulated" not in page
 
 

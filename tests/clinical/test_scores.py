@@ -162,6 +162,7 @@ def test_a_charted_total_stands_in_for_the_parts_and_is_15_during_ventilation():
         pytest.param([(2, "fio2", 1), *gas(5, 80)], {5: 80}, id="a fraction of 1"),
         pytest.param([(2, "fio2", 40), (3, "fio2", 6), *gas(5, 80)], {5: 200}, id="a flow rate is no FiO2"),
         pytest.param([(2, "fio2", 40), *gas(5, 40, "VEN.")], {}, id="a venous gas"),
+        pytest.param([(2, "fio2", 40), *gas(5, 80), *gas(5.1, 40, "MIX.")], {5: 200}, id="a mixed gas just after"),
         pytest.param([(2, "fio2", 40), (5, "po2", 80)], {}, id="a gas of unknown kind"),
         pytest.param([(2, "fio2", 40), (5, "po2", 80), (4.75, "specimen", "ART.")], {5: 200}, id="its kind first"),
         pytest.param([(2, "fio2", 40), (5, "po2", 80), (5.25, "specimen", "ART.")], {5.25: 200}, id="its kind later"),

@@ -294,7 +294,8 @@ def test_notes_lab_copies_and_local_antibiotics_on_invented_rows(plain, demo, tm
     items = {220615: "Labs", 225664: "Labs", 220045: "Routine Vital Signs"}
     save(plain / "d_items.csv", [{"itemid": item, "label": "x", "category": kind} for item, kind in items.items()])
     reading = {**who, **times, "value": 70, "valuenum": 70, "valueuom": "u"}
-    save(plain / "chartevents.csv", [reading | {"itemid": item} for item in items])
+    tube = reading | {"itemid": 223900, "value": "No Response-ETT", "valuenum": 1, "valueuom": ""}
+    save(plain / "chartevents.csv", [*(reading | {"itemid": item} for item in items), tube])
     orders = [
         ("Cephalexin", "PO", "MAIN"), ("Tetracaine", "IV", "MAIN"), ("Doxylamine", "PO", "MAIN"),
         ("Cephulac", "PO", "MAIN"), ("Tobramycin", "IH", "MAIN"), ("Gentamicin 0.1% Cream", "", "MAIN"),
@@ -308,6 +309,8 @@ def test_notes_lab_copies_and_local_antibiotics_on_invented_rows(plain, demo, tm
     assert pl.read_parquet(tmp_path / "meds/sidecars/notes.parquet").to_dicts() == [
         {**ids, **times, "note_id": f"1-{kind}-1", "note_type": kind, "text": text} for kind in ("DS", "RR")
     ]
-    charted = coded(events_of(tmp_path / "meds"), "^LAB//2").select("code", "time").rows()
+    charted = coded(events_of(tmp_path / "meds"), "^LAB//2.*u$").select("code", "time").rows()
+    verbal = coded(events_of(tmp_path / "meds"), "^LAB//223900")
+    assert verbal.select("numeric_value", "text_value").rows() == [(None, "No Response-ETT")]
     assert dict(charted) == {"LAB//220045//u": drawn, "LAB//225664//u": drawn, "LAB//220615//u": stored}
     assert set(pl.read_parquet(tmp_path / "meds/sidecars/antibiotic_orders.parquet")["drug"]) == {"Cephalexin", "Zosyn"}

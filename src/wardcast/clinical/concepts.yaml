@@ -49,6 +49,7 @@ concepts:
       - {kdigo: creatinine, signal: creatinine, at_least: 4, rise: 0.3, within_hours: 48}
       - {kdigo: creatinine, signal: creatinine, at_least: 4, ratio: 1.5, within_hours: 168}
       - {kdigo: baseline, signal: creatinine_over_baseline, at_least: 3}
+      - {kdigo: baseline, signal: creatinine_risen_from_baseline, at_least: 4}
       - {kdigo: urine, signal: urine_rate_24h, below: 0.3}
       - {kdigo: urine, signal: urine_12h, at_most: 0}
       - {kdigo: dialysis, role: dialysis}

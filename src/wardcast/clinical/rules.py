@@ -142,7 +142,9 @@ class Rules:
 
 def _purposed(registry: Registry, name: str) -> list[tuple[Leg, int]]:
     rule = registry.concepts[name]
-    others = ((rule.observed_by, concepts.OBSERVES), *((role, concepts.EXCLUDES) for role in rule.unless))
+    # `observed_by` stands in for the legs that are codes, so it goes when a setting turns one off.
+    observer = rule.observed_by if all(leg.reads_values or leg in registry.own_legs(name) for leg in rule.when) else ""
+    others = ((observer, concepts.OBSERVES), *((role, concepts.EXCLUDES) for role in rule.unless))
     return [(leg, concepts.TRIGGERS) for leg in registry.legs(name)] + [(Leg(role=r), why) for r, why in others if r]
 
 

@@ -37,24 +37,25 @@ class Stays(NamedTuple):
 
 def find_visits(
     rule: VisitRule, time: np.ndarray, starts: np.ndarray, roles: np.ndarray, new_id: np.ndarray, has_id: np.ndarray
-) -> tuple[np.ndarray, Stays]:
-    """Each step's visit (-1 between visits), and the visits.
+) -> tuple[np.ndarray, np.ndarray, Stays]:
+    """Each step's visit (-1 between visits), until when that would stay open if nothing followed, and the visits.
 
     Per step: `roles` has the Role bits of its events; `new_id`, whether one carries a visit id that the subject has
     not had before; `has_id`, whether one carries the latest such id.
     """
     opens = new_id if rule.ids else (roles & Role.ADMISSION.value) > 0
-    visit, *stays = _find(time, starts, roles, opens, has_id & rule.ids, rule.ids, rule.admissions, rule.discharges)
-    return visit, Stays(*stays)
+    charted = rule.ids, rule.admissions, rule.discharges
+    visit, open_until, *stays = _find(time, starts, roles, opens, has_id & rule.ids, *charted)
+    return visit, open_until, Stays(*stays)
 
 
 @njit(cache=True, nogil=True)
 def _find(
     time: np.ndarray, starts: np.ndarray, roles: np.ndarray, opens: np.ndarray, has_id: np.ndarray, by_ids: bool,
     admissions_charted: bool, discharges_charted: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
+) -> tuple[np.ndarray, ...]:  # fmt: skip
     visit, first_step, end = np.empty_like(time), np.empty_like(time), np.empty_like(time)
-    reason = np.empty(len(time), np.int8)
+    reason, open_until = np.empty(len(time), np.int8), np.empty_like(time)
     by_gaps = not (by_ids or admissions_charted)
     current, seen_at, admitted_in, is_open, admitted, dead = -1, 0, -1, False, False, False
     for step in range(len(time)):
@@ -87,4 +88,5 @@ def _find(
             elif is_last and discharges_charted and (admitted or not admissions_charted):
                 reason[current] = EndReason.END_OF_DATA.value  # still in hospital when the data was drawn
         is_open &= not (dead or discharged)
-    return visit, first_step[: current + 1], end[: current + 1], reason[: current + 1]
+        open_until[step] = now if not is_open else NEVER if admitted and discharges_charted else seen_at + VISIT_GAP
+    return visit, open_until, first_step[: current + 1], end[: current + 1], reason[: current + 1]

@@ -16,6 +16,7 @@ LOWEST = -(2**63)  # stands in for null, which sorts first
 
 class Chart(NamedTuple):
     timeline: Timeline
+    open_until: np.ndarray  # of each step's visit, as far as was known at that step
     stays: Stays
     subject_id: np.ndarray
     first_step: np.ndarray  # of each subject
@@ -67,7 +68,8 @@ def chart_of(rows: pl.DataFrame, book: Rulebook, meanings: Meanings, *, fixed_or
     # Stays overlap by minutes or hours. The earlier one's late discharge must not close the one that has begun.
     late = np.flatnonzero((bits & Role.DISCHARGE.value > 0) & ~is_latest & (ids != LOWEST) & book.visits.ids)
     bits[late[~new_id[np.searchsorted(steps, late, side="right") - 1]]] ^= Role.DISCHARGE.value | LATE_DISCHARGE
-    visit, stays = find_visits(book.visits, time, starts, np.bitwise_or.reduceat(bits, steps), new_id, has_id)
+    roles = np.bitwise_or.reduceat(bits, steps)
+    visit, open_until, stays = find_visits(book.visits, time, starts, roles, new_id, has_id)
 
     births = rows.filter(meanings.roles["birth"][rows["code"].to_numpy()]).group_by("subject_id").agg(pl.min("time"))
     birth = pl.Series(subject[firsts]).replace_strict(
@@ -82,7 +84,7 @@ def chart_of(rows: pl.DataFrame, book: Rulebook, meanings: Meanings, *, fixed_or
     visit_id = (
         latest_id[stays.first_step] if book.visits.ids else np.arange(len(owner)) - np.searchsorted(owner, owner) + 1
     )
-    return Chart(timeline, stays, subject[firsts], first_step, static_count, visit_id, counts)
+    return Chart(timeline, open_until, stays, subject[firsts], first_step, static_count, visit_id, counts)
 
 
 def _latest_ids(subject: np.ndarray, ids: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,14 +13,13 @@ from wardcast.clinical.folds.readings import STOP, Marks, gather
 from wardcast.clinical.meanings import Meanings
 from wardcast.clinical.outcomes import Evidence, outcome_table
 from wardcast.clinical.rules import Rules
-from wardcast.clinical.visits import VISIT_GAP
 from wardcast.errors import WardcastError
 from wardcast.preparation.chart import LOWEST, Chart, chart_of
 from wardcast.preparation.rulebook import Rulebook, meanings_of
 from wardcast.preparation.survey import Survey
 from wardcast.records import Dataset
 from wardcast.records.sidecars import has_sidecar, sidecar_times
-from wardcast.store import NEVER, EndReason, Outcomes
+from wardcast.store import NEVER, Outcomes
 
 
 class Labels(NamedTuple):
@@ -61,9 +60,7 @@ class Labeller:
         ).rechunk()
         chart = chart_of(rows, self.book, self.meanings, fixed_order=fixed_order)
         roles, stays = self._roles(rows, chart), chart.stays
-        lapses = np.where(stays.reason == EndReason.END_OF_DATA, NEVER, stays.end + VISIT_GAP)
-        open_until = np.minimum(stays.closed_at, lapses)
-        readings, place = gather(chart.timeline, open_until, self._marks(roles, chart), self.rules.is_read)
+        readings, place = gather(chart.timeline, chart.open_until, self._marks(roles, chart), self.rules.is_read)
         labelled, _ = self.rules.advance(self.rules.initial_state(), readings)
 
         def times_of(role: str) -> pl.DataFrame:

@@ -30,6 +30,11 @@ arterial AS (
     FROM (SELECT visit, time FROM po2 UNION FROM arterial) AS moments
     ASOF JOIN po2 USING (visit, time) ASOF JOIN arterial USING (visit, time)
     WHERE arterial.time BETWEEN po2.time - INTERVAL 15 MINUTES AND po2.time + INTERVAL 15 MINUTES
+        AND NOT EXISTS (
+            FROM charted AS other
+            WHERE other.code LIKE 'LAB//RESULT//52033//%' AND other.text_value <> 'ART.' AND other.visit = moments.visit
+                AND other.time BETWEEN moments.time - INTERVAL 15 MINUTES AND moments.time
+        )
 )
 SELECT gases.visit, gases.time, round(100 * po2 / fio2.value, 6) AS ratio,
     during('ventilation', gases.visit, gases.time) AS ventilated

@@ -14,9 +14,10 @@ from wardcast.store import HOUR, NEVER
 INPUTS = (
     "signal:gcs_eye", "signal:gcs_verbal", "signal:gcs_motor", "signal:gcs_total", "role:intubated", "signal:po2",
     "signal:fio2", "role:arterial_specimen", "signal:urine_output", "signal:weight", "signal:admission_weight",
-    "signal:creatinine",
+    "signal:creatinine", "role:other_specimen",
 )  # fmt: skip
 EYE, VERBAL, MOTOR, TOTAL, INTUBATED, PO2, FIO2, ARTERIAL, URINE, WEIGHT, ADMISSION_WEIGHT, CREATININE = range(12)
+NOT_ARTERIAL = 12
 LAST_RATIO, BASELINE = len(INPUTS), len(INPUTS) + 1  # kept after the inputs' last values
 OUTPUTS = (
     "gcs", "pf_ratio", "urine_rate_6h", "urine_rate_12h", "urine_rate_24h", "urine_12h", "urine_24h",
@@ -129,7 +130,9 @@ def _advance(state: MeasureState, readings: Readings, wiring: Wiring, most: int)
         if seen & 1 << PO2:  # paired at once: a later FiO2 may be the answer to this very gas
             last[LAST_RATIO] = 100 * last[PO2] / last[FIO2] if now - last_time[FIO2] <= FIO2_STANDS else np.nan
         if seen & (1 << PO2 | 1 << ARTERIAL):
+            # Where an arterial and another gas are reported together, nothing says whose the value is.
             is_arterial = not wiring.needs_specimen or now - last_time[ARTERIAL] <= TOGETHER
+            is_arterial &= now - last_time[NOT_ARTERIAL] > TOGETHER
             if is_arterial and now - last_time[PO2] <= TOGETHER:
                 found[PF_RATIO] = last[LAST_RATIO]
 

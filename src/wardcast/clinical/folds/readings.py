@@ -60,7 +60,7 @@ def gather(
 ) -> tuple[Readings, np.ndarray]:
     """The signals that a rule `is_read`, with the marks; and the place of each of the timeline's steps among theirs.
 
-    A mark at a time of its own makes a step, in the visit of the step before if that visit is `open_until` then.
+    A mark at a time of its own makes a step, in the visit of the step before if it lies by that step's `open_until`.
     """
     steps = (timeline.time, timeline.starts, timeline.visit, open_until, timeline.offsets)
     *columns, place = _gather(*steps, timeline.signal, timeline.value, *marks, is_read)
@@ -96,7 +96,7 @@ def _gather(
                         count += 1
                 step += 1
             else:
-                is_open = open_visit >= 0 and mark_time[mark] <= open_until[open_visit]
+                is_open = open_visit >= 0 and mark_time[mark] <= open_until[step - 1]
                 time[out], visit[out] = mark_time[mark], open_visit if is_open else -1
             while mark < marks and mark_subject[mark] == subject and mark_time[mark] == time[out]:
                 channel[count], value[count] = mark_channel[mark], np.rint(mark_value[mark] * 1e4) / 1e4

@@ -11,13 +11,14 @@ infusions:
   drugs: {norepinephrine: 221906, epinephrine: 221289, dopamine: 221662, dobutamine: 221653, vasopressin: 222315,
     phenylephrine: 221749|229630|229631|229632, angiotensin: 229709|229764}
 # Item 225126 is the ICU admission history's "dialysis patient", which is 0 or 1.
-role_texts: {arterial_specimen: ^ART, intubated: ETT, dialysis_patient: '^1(\.0)?$'}
+role_texts: {arterial_specimen: ^ART, other_specimen: '^(?!ART)', intubated: ETT, dialysis_patient: '^1(\.0)?$'}
 roles:
   ventilation_start: ^PROCEDURE//START//(225792|225794)(//|$)
   ventilation_stop: ^PROCEDURE//END//(225792|225794)(//|$)
   dialysis: ^PROCEDURE//START//(225441|225802|225803|225805|225809|225955)(//|$)
   dialysis_patient: ^LAB//225126//
   arterial_specimen: ^LAB(//RESULT)?//52033//
+  other_specimen: ^LAB(//RESULT)?//52033//
   intubated: ^LAB//223900//
   # MIMIC-IV-MEDS stamps these billing codes at the midnight before the service.
   billed_later: ^HCPCS//

@@ -139,7 +139,8 @@ tables:
     optional: true
     join: {table: d_items, by: itemid, take: [label, category]}
     columns:
-      result: coalesce(valuenum, value)
+      # A patient who cannot speak for a tube is charted with a verbal score of 1, which is no finding.
+      result: CASE WHEN valuenum IS NULL OR value = 'No Response-ETT' THEN value ELSE valuenum END
       # The ICU chart repeats lab results under their draw time, about an hour before anyone knew them.
       # Item 225664 is the fingerstick glucose, which is read at the bedside.
       known: CASE WHEN category = 'Labs' AND itemid <> '225664' THEN storetime ELSE charttime END
