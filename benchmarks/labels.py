@@ -1,7 +1,7 @@
 """How fast all 29 concepts are labelled: on a MEDS folder, and on one ICU stay of growing length.
 
-Run with `python benchmarks/labels.py [DATA]`. Each time is the median of five calls of `wardcast.label`, from the parquet
-files to the table, after one call that loads the compiled code.
+Run with `python benchmarks/labels.py [DATA]`. Each time is the median of five calls of `wardcast.label`, from the
+parquet files to the table, after one call that loads the compiled code.
 """
 
 import logging

@@ -34,6 +34,8 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         raise WardcastError(f"{where} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from error
+    except ValueError as error:  # YAML took a code such as 2024-13-45 for a date
+        raise WardcastError(f"{where} has a date or a number that cannot be ({error}). Put codes in quotes.") from error
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -198,3 +198,12 @@ def test_data_with_no_mapping_forecasts_next_events_and_an_event_by_code_and_the
     assert tokens.str.starts_with("X").any()
     with pytest.raises(wardcast.WardcastError, match="other definitions of alerts"):
         wardcast.predict(run, events, definitions=written("alerts: {transfer: {code: OTHER}}"))
+
+
+def test_a_mistyped_code_is_named_and_own_death_codes_leave_meds_death_a_death(tmp_path):
+    (tmp_path / "own.yaml").write_text("mapping: {codes: {sodium: {NAA: mmol/L}}, roles: {death: EXITUS}}")
+    record = chart((0, "NA", 140), (5, "MEDS_DEATH"))
+    findings = wardcast.check(record, definitions=tmp_path / "own.yaml").findings
+    assert "NAA" in next(finding.message for finding in findings if finding.slug == "mapped-codes-absent")
+    alerts = wardcast.label(record, what="alerts", definitions=tmp_path / "own.yaml")
+    assert alerts.filter(event="death")["onset"].dt.hour().to_list() == [5]

@@ -32,7 +32,7 @@ HOSPITAL = [
     ("L//15//kPa", "pO2", "11556-8", [9], "po2", "kPa", OFF),
     ("V//HeartRateAlarm//bpm", None, "8867-4", [120], "heart_rate", "bpm", OFF),
     ("V//16//bpm", "Heart rate alarm - high", None, [120], None, None, ABSENT),
-    ("L//17//mmol/L", "Calcium", "2000-8", [2.3], "calcium", "mmol/L", OFF),
+    ("L//17//mEq/L", "Calcium", "2000-8", [4.6], "calcium", "mEq/L", OFF),
     ("L//18", "Creatinine", "2160-0", [90], "creatinine", "umol/L", OFF),
     ("L//19//mg/dL", "Creatinine", "2160-0", [90], "creatinine", "mg/dL", OFF),
     ("L//20//g/L", "Hemoglobin", "718-7", [120, 130, 125, 12], "hemoglobin", "g/L", OFF),
@@ -88,9 +88,9 @@ def test_only_a_loinc_parent_with_a_known_unit_and_plausible_values_is_on(hospit
 
 def test_the_doubtful_are_suggested_and_the_wrong_are_not(hospital):
     file = switched_on(hospital[1])
-    with pytest.raises(wardcast.WardcastError, match='calcium cannot be converted from "mmol/L"'):
+    with pytest.raises(wardcast.WardcastError, match='calcium cannot be converted from "mEq/L"'):
         listed(file)
-    file.write_text(file.read_text("utf-8") + "signals: {calcium: {convert: {mmol/L: {multiply: 4.008}}}}", "utf-8")
+    file.write_text(file.read_text("utf-8") + "signals: {calcium: {convert: {mEq/L: {multiply: 2.004}}}}", "utf-8")
     assert listed(file) == {code: (signal, unit) for code, *_, signal, unit, state in HOSPITAL if state != ABSENT}
 
 

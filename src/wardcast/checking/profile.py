@@ -63,6 +63,10 @@ def examine(data: Dataset, drawn: list[str] | None, definitions: Definitions, le
     _judge_values(profile, data.name, ledger)
     _judge_times(profile, timing, data.name, ledger)
     _judge_codes(found, meanings, mapping, data.name, ledger)
+    listed = definitions.mapping.codes.values() if definitions.mapping else ()
+    if absent := sorted({code for codes in listed for code in codes} - set(found.codes)):
+        message = f"Your mapping lists codes that do not occur: {_some(absent)}. Check their spelling, and their unit."
+        ledger.add("warning", "mapped-codes-absent", data.name, message)
     first_times = data.splits.select("subject_id").join(pl.concat(timing.first_times), on="subject_id", how="left")
     return Examined(profile, data, first_times)
 

@@ -52,4 +52,4 @@ def _is_unusual(signal: Signal, converted: float, charted: float) -> bool:
         return converted < low / FAR or (high is not None and converted > high * FAR)
     # Markers such as troponin are ordered when they are likely to be high. Only a unit that fits better raises doubt.
     others = [charted, *((charted + rule.add) * rule.multiply / rule.divide for rule in signal.convert.values())]
-    return high is not None and converted > high * FAR * FAR and min(others) <= high
+    return high is not None and converted > high * FAR * FAR and any(high / 10 < other <= high for other in others)

@@ -69,6 +69,8 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
         drug_classes=drug_classes,
         roles={role: matches(pattern) for role, pattern in mapping.role_patterns(registry).items()},
     )
+    for role in ("birth", "death"):  # MEDS reserves these codes, whatever a mapping lists
+        meanings.roles[role] |= matches(f"^MEDS_{role.upper()}(//|$)")
     for row, name, unit in _measurements(codes, registry, mapping):
         signal = registry.signals[name]
         if (rule := registry.conversion(name, unit)) is None:

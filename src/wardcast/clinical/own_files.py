@@ -107,10 +107,7 @@ def with_same_rules(
 
 
 def _parse(path: Path, registry: Registry) -> OwnFile:
-    try:
-        content = _filled(read_yaml(path))
-    except ValueError as error:  # YAML took a code such as 2024-13-45 for a date
-        raise WardcastError(f"{path} has a date or a number that cannot be ({error}). Put codes in quotes.") from error
+    content = _filled(read_yaml(path))
     if not content:
         raise WardcastError(f"{path} defines nothing. Give it a section, such as `concepts`, `alerts` or `mapping`.")
     if isinstance(mapping := content.get("mapping"), dict):

@@ -69,7 +69,7 @@ def write_store(
         log.warning("%d results, such as 120/80 or words, are not one number; their events have no value.", worded)
     if not (encoder.meanings.signal >= 0).any():
         log.warning("No code in %s is a known vital sign or lab result. `wardcast map` proposes some.", data.name)
-    if codebook is not None and "sepsis3" in book.concepts and not encoder.labeller.knows_infections:
+    if codebook is not None and "sepsis3" in book.concepts and not encoder.labeller.roles.knows_infections:
         log.warning("%s has no cultures or no antibiotic orders, so nobody in it is labelled with sepsis3.", data.name)
     if codebook is not None and counts["events_with_unknown_tokens"] > counts["events"] / 5:
         share = counts["events_with_unknown_tokens"] / counts["events"]
