@@ -111,7 +111,7 @@ class Dataset:
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
-    """A stable sort by subject and time, null times first. Rows come in runs that share both, so only those are sorted."""
+    """A stable sort by subject and time, null times first. Only the runs that share both are sorted."""
     subject, ticks = events["subject_id"].to_numpy(), events["time"].to_physical().fill_null(-(2**63)).to_numpy()
     continues = subject[1:] == subject[:-1]
     if (subject[1:] >= subject[:-1]).all() and not (continues & (ticks[1:] < ticks[:-1])).any():
