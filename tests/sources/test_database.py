@@ -280,6 +280,23 @@ def test_a_new_process_resumes_after_an_outage(pulses, long_read, in_mid_copy, w
     assert not any(server.password.encode() in content for content in written + shown)
 
 
+def test_codes_keep_their_meaning_through_a_resumed_extraction(database, tmp_path):
+    rows = {"a": ["Z", "µ", "Z"], "b": ["M", "Z", "A"], "c": ["B", "µ", "A"]}
+    event = {"code": "{test}", "time": "at", "description": "About {test}"}
+    for patient, (name, tests) in enumerate(rows.items()):
+        at = "never" if name == "c" else "2020-01-02 03:04"
+        database.create(name, "patient int, at text, test text", [(patient, at, test) for test in tests])
+    spec, out = spec_of(tmp_path, **{name: {"events": [event]} for name in rows}), tmp_path / "out"
+    with pytest.raises(WardcastError, match="never"):
+        wardcast.extract(spec, database.url, out)
+    database.execute("UPDATE c SET at = '2020-01-02 03:04'")
+    wardcast.extract(spec, database.url, out, resume=True)
+    events = pl.read_parquet(out / "data/*/*.parquet").sort("subject_id", maintain_order=True)
+    assert events["code"].to_list() == [test for tests in rows.values() for test in tests]
+    assert pl.read_parquet(out / "metadata/codes.parquet")["description"].to_list() == [f"About {c}" for c in "ABMZµ"]
+    assert len(database.reads_of("a")) == len(database.reads_of("b")) == 1
+
+
 def test_a_password_that_stops_working_is_not_tried_again(pulses, long_read, in_mid_copy, waits, tmp_path, monkeypatch):
     in_mid_copy(lambda: (monkeypatch.setenv("PGPASSWORD", "expired"), kill_copy(pulses)))
     with pytest.raises(WardcastError, match="authentication failed"):

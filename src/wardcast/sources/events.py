@@ -153,7 +153,7 @@ class EventMaker:
 
     def _describe(self, event: Event, code: pl.Series, rows: pl.DataFrame) -> None:
         """A code is described by its first row."""
-        is_new = np.ones(len(self.codes.codes), bool)
+        is_new = np.ones(len(self.codes), bool)
         is_new[self.described["code"].to_numpy()] = False
         if len(places := np.flatnonzero(is_new.take(code.to_numpy()))):
             first = places[code[places].arg_unique().to_numpy()]
