@@ -215,3 +215,36 @@ def test_a_lookup_larger_than_a_chunk_gives_each_row_its_match(tmp_path):
     spec = {"names": {}, "t": {"join": join, "events": [{"code": "N//{name}", "time": "static"}]}}
     files = {"names.csv": names, "t.csv": "id,kind,item\n1,a,7\n2,b,499\n3,c,7\n4,,7\n5,a,7\n"}
     assert codes(extracted(tmp_path, spec, files)[0]) == ["N//a7", "N//b499", "N//UNK", "N//UNK", "N//a7"]
+
+
+@pytest.mark.parametrize("shard_bytes", [1, 2**25])
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("dose", "CAST(dose AS DOUBLE)", ["5", "5.0"]),
+        ("dose = '5'", "dose", ["true", "5"]),
+        ("CAST(dose AS BIGINT)", "1.5", [5, 1.5]),
+        ("NULL", "dose", [None, "5"]),
+    ],
+)
+def test_tables_that_share_a_sidecar_may_differ_in_column_types_and_order(
+    tmp_path, monkeypatch, shard_bytes, first, second, expected
+):
+    monkeypatch.setattr(spill, "SHARD_BYTES", shard_bytes)
+    both = {
+        "a": {
+            "events": [{"code": "X", "time": "static"}],
+            "sidecars": [{"name": "orders", "columns": {"dose": first, "drug": "drug"}}],
+        },
+        "b": {"sidecars": [{"name": "orders", "columns": {"drug": "drug", "dose": second}}]},
+    }
+    extracted(tmp_path, both, {"a.csv": "id,drug,dose\n1,x,5\n", "b.csv": "id,drug,dose\n1,y,5\n"})
+    orders = pl.read_parquet(tmp_path / "out/sidecars/orders.parquet")
+    assert orders.select("drug", "dose").sort("drug").rows() == list(zip("xy", expected, strict=True))
+
+
+@pytest.mark.parametrize("change", [{"one_per": "drug"}, {"columns": "dose"}, {"times": {"time": "at"}}])
+def test_tables_that_disagree_about_a_sidecar_are_refused(tmp_path, change):
+    orders = {"name": "orders", "columns": ["drug", "dose"]}
+    with pytest.raises(WardcastError, match=f"orders has other `{next(iter(change))}` in table b than in table a"):
+        extracted(tmp_path, {"a": {"sidecars": [orders]}, "b": {"sidecars": [orders | change]}}, {})

@@ -342,7 +342,22 @@ class Spec(Dialect):
             raise ValueError(f"table {self.visits.table} lists the visits, so it needs `subject` and `visit`")
         for name, table in self.tables.items():
             self._require_one_dialect(name, table)
+        self._require_alike_sidecars()
         return self
+
+    def _require_alike_sidecars(self) -> None:
+        """Sidecars of one name are pooled, so one table's `one_per` would merge another's rows."""
+        first: dict[str, tuple[str, dict[str, object]]] = {}
+        for name, table in self.tables.items():
+            for sidecar in table.sidecars:
+                shape: dict[str, object] = {"times": list(sidecar.times), "columns": set(sidecar.columns)}
+                shape |= {"one_per": set(sidecar.one_per), "visit": sidecar.visit}
+                other, expected = first.setdefault(sidecar.path, (name, shape))
+                if differing := [key for key in shape if shape[key] != expected[key]]:
+                    raise ValueError(
+                        f"sidecar {sidecar.name} has other `{differing[0]}` in table {name} than in table {other}. "
+                        "Make them alike, or give each sidecar its own name"
+                    )
 
     def _require_one_dialect(self, name: str, table: Table) -> None:
         """A column that a join takes is read as this table's own are."""

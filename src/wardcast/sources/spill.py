@@ -44,7 +44,7 @@ class RunWriter:
     def flush(self) -> None:
         if not self.pending:
             return
-        rows = pl.concat(self.pending, how="vertical_relaxed")
+        rows = pl.concat(self.pending, how="diagonal_relaxed")
         stretches, buckets = self._stretches(rows["subject_id"])
         if len(buckets) > 2**BUCKET_BITS:  # a table that is in order of subjects needs no sorting
             order, lengths = np.argsort(buckets, kind="stable"), np.diff(stretches)
@@ -98,7 +98,9 @@ def _spans(runs: Sequence[Run]) -> list[range]:
 
 
 def _shards(runs: Sequence[Run], span: range, depth: int) -> Iterator[pl.DataFrame]:
-    schema = pa.unify_schemas([run.schema for run in runs], promote_options="permissive")
+    # Tables that share a sidecar may differ in the order and the types of its columns.
+    kinds = [pl.DataFrame(schema.empty_table()) for schema in dict.fromkeys(run.schema for run in runs)]
+    schema = pl.concat(kinds, how="diagonal_relaxed").to_arrow().schema
     sizes = np.sum([run.sizes for run in runs], axis=0)
     # One subject's rows cannot be parted: they come back as the only bucket.
     if sizes[span].sum() <= 2 * SHARD_BYTES or (depth and np.count_nonzero(sizes) == 1):
@@ -123,4 +125,8 @@ def _blocks(run: Run, span: range, schema: pa.Schema) -> Iterator[pa.RecordBatch
         for bucket in filled:
             packed = file.read(run.starts[bucket + 1] - run.starts[bucket])
             block = pa.ipc.read_record_batch(pa.decompress(packed, run.sizes[bucket], CODEC), run.schema)
-            yield block if run.schema == schema else block.cast(schema)
+            if run.schema == schema:
+                yield block
+            else:
+                types = pl.DataFrame(schema.empty_table()).schema
+                yield from pl.DataFrame(block).select(schema.names).cast(types).to_arrow().to_batches()
