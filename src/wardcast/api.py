@@ -98,7 +98,7 @@ def check(data: Data, settings: "Given" = None, *, definitions: Files = ()) -> "
     """Every conformance finding, and a profile of the data. `.ok` is false if any finding is an error."""
     from wardcast import checking
 
-    return checking.check(data, _definitions(definitions, _read_settings(settings)))
+    return checking.check(_located(data), _definitions(definitions, _read_settings(settings)))
 
 
 def propose_mapping(data: Data, out: Location, *, overwrite: bool = False) -> dict[str, Any]:
@@ -324,7 +324,9 @@ def _with_source_ids(frame: "pl.DataFrame", data: "Dataset") -> "pl.DataFrame":
 
 
 def _located(data: Data) -> "Path | pl.DataFrame":
-    return Path(data) if isinstance(data, str) else data
+    import polars as pl
+
+    return Path(data) if isinstance(data, str) else data.collect() if isinstance(data, pl.LazyFrame) else data
 
 
 def _open_meds(data: Data) -> "Dataset":

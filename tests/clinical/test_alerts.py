@@ -69,10 +69,10 @@ def test_on_vasopressors_is_active_while_any_one_runs():
 
 def test_on_eicu_a_stop_may_spell_the_drug_otherwise_and_an_uncharted_pump_lapses_after_6_hours():
     start = (1, "INFUSION_DRUG//norepinephrine bitartrate (ml/hr)", 9)
-    checks = [(hour, "VITALS//PERIODIC//HEARTRATE", 80) for hour in (6.5, 7)]
+    checks = [(hour, "VITALS//PERIODIC//HEARTRATE", 80) for hour in (6.5, 7, 26.5, 27, 30.5, 31)]
     stop = (3, "INFUSION_DRUG//Levophed (mcg/min)//NOT_RUNNING")
-    assert in_eicu(start, stop, *checks).alert("vasopressor_stop")[0][:2] == (1, 3)
-    assert in_eicu(start, *checks).alert("vasopressor_stop")[0][:2] == (1, 7)
+    assert in_eicu(start, stop, *checks).alert("vasopressor_stop")[0][:2] == (1, 27)
+    assert in_eicu(start, *checks).alert("vasopressor_stop")[0][:2] == (1, 31)
     assert in_eicu(start).values("score:sofa") == {1: 3}  # 9 mL an hour is no dose
 
 
@@ -118,13 +118,11 @@ def test_the_end_of_the_data_censors_readmission(metadata, end, reason):
     assert labelled(events, metadata).alert("readmission_30d")[0] == (10, None, end, reason)
 
 
-@pytest.mark.parametrize(
-    ("event", "start", "stop"),
-    [("icu_discharge", "icu", "icu_end"), ("vasopressor_stop", "norepinephrine", "norepinephrine_end")],
-)
-def test_a_good_outcome_is_the_first_end_of_a_course_in_a_living_patient(event, start, stop):
+def test_an_icu_discharge_is_the_first_end_of_the_stay_in_a_living_patient():
+    start, stop = "icu", "icu_end"
+
     def alert(*entries):
-        return admitted(*entries).alert(event)[0]
+        return admitted(*entries).alert("icu_discharge")[0]
 
     assert alert((2, start), (5, stop), (6, start), (8, stop), HOME) == (2, 5, 10, "discharge")
     assert alert((2, start), (5, start), (5, stop), (8, stop), HOME) == (2, 8, 10, "discharge")
@@ -135,9 +133,38 @@ def test_a_good_outcome_is_the_first_end_of_a_course_in_a_living_patient(event, 
     assert alert((2, start), (5, stop), (10, "died")) == (2, 5, 10, "death")
 
 
-def test_vasopressors_stop_when_the_last_of_them_does():
+def test_vasopressors_stop_once_none_has_run_for_24_hours():
     courses = [(1, "norepinephrine"), (2, "vasopressin"), (3, "norepinephrine_end"), (7, "vasopressin_end")]
-    assert admitted(*courses, (1, "dobutamine"), HOME).alert("vasopressor_stop") == [(1, 7, 10, "discharge")]
+    notes = [(hour, "note") for hour in (27, 30.9, 31, 54)]
+
+    def alert(*entries):
+        return admitted(*courses, (1, "dobutamine"), *entries).alert("vasopressor_stop")[0][:2]
+
+    assert alert(*notes) == (1, 31)
+    assert alert((29, "dopamine"), (30, "dopamine_end"), *notes) == (1, 54)
+    assert alert((20, "died")) == (1, None)
+    assert alert(HOME) == (1, 10)
+
+
+def test_a_return_after_the_end_of_the_data_is_not_counted():
+    records = events_of([(0, "admission"), HOME, (200, "admission")])
+    assert labelled(records, {"data_end": "2020-01-02"}).alert("readmission_30d")[0] == (10, None, 24, "end_of_data")
+
+
+@pytest.mark.parametrize(("coded_at", "reason"), [(10.01, "excluded"), (82, "excluded"), (83, "discharge")])
+def test_chronic_dialysis_that_is_coded_just_after_the_stay_excludes_it(coded_at, reason):
+    stay = admitted((1, "creatinine", 1), (5, "creatinine", 2), HOME, (coded_at, "DIAGNOSIS//ICD//10//N186"))
+    assert stay.alert("acute_kidney_injury")[0][3] == reason
+
+
+@pytest.mark.parametrize(
+    ("drug", "counts"),
+    [("inj norepinephrine 4mg", True), ("neo-synephrine infusion", True), ("angiotensin II", True),
+     ("angiotensin II receptor blocker", False), ("lidocaine-epinephrine infusion", False)],
+)  # fmt: skip
+def test_a_gemini_order_is_a_vasopressor_by_its_name(drug, counts):
+    found = labelled(events_of([(0, "LAB//3020564//umol/l", 80), (1, f"MEDICATION//{drug}//started")]))
+    assert found.alert("vasopressor_start")[0][1] == (1 if counts else None)
 
 
 def test_a_discharge_as_dead_is_no_discharge_alive():

@@ -22,7 +22,7 @@ def test_death_is_followed_beyond_discharge_and_in_its_own_subject_only(tmp_path
     stay = [(0, ADMISSION), (9, DISCHARGE)]
     records = [chart(*stay, (50, DEATH)), chart(*stay, (70, "NOTE"), subject_id=2), chart(stay[0], subject_id=3)]
     store = store_of(pl.concat(records), tmp_path)
-    assert outcomes(store, "death") == [(50, 50, "LAST_EVENT"), (None, 70, "LAST_EVENT"), (None, 0, "END_OF_DATA")]
+    assert outcomes(store, "death") == [(50, 50, "DEATH"), (None, 70, "LAST_EVENT"), (None, 0, "END_OF_DATA")]
 
 
 def test_a_discharge_as_dead_dates_a_death_that_has_only_a_date(tmp_path):

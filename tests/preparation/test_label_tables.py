@@ -105,3 +105,29 @@ def test_readmission_is_forecast_at_discharge_at_its_own_horizons(folder, tmp_pa
         (at_hour(discharge), horizon) for discharge in (30, 110) for horizon in (168, 720)
     ]
     assert set(risks.filter(event="acute_kidney_injury")["horizon_hours"]) == {8, 24, 72}
+
+
+def test_a_concept_that_nobody_could_have_is_never_observed(folder):
+    (folder / "sidecars").mkdir()
+    for name, subject in (("microbiology", 99), ("antibiotic_orders", 0)):
+        pl.DataFrame({"subject_id": [subject], "time": [at_hour(5)]}).write_parquet(folder / f"sidecars/{name}.parquet")
+    sepsis = wardcast.label(folder).filter(concept="sepsis3")
+    assert len(sepsis) == 6 and not sepsis["observed"].any()
+
+
+def test_a_loinc_code_without_a_unit_is_read_only_if_its_signal_has_one_unit():
+    labels = wardcast.label(chart((0, "LOINC/8867-4", 120), (0, "LOINC/2345-7//UNK", 15)).lazy())
+    assert labels.drop_nulls("onset")["concept"].to_list() == ["tachycardia"]
+
+
+def test_a_run_with_its_own_mapping_reads_standard_codes_by_the_standard_one(tmp_path):
+    (tmp_path / "own.yaml").write_text(
+        "mapping: {codes: {lactate: {L: mmol/L}}, roles: {admission: IN, discharge: OUT}}"
+    )
+
+    def stays(admission, lactate, discharge):
+        entries = [(0, admission), (1, lactate, 1), (5, lactate, 3), (9, discharge)]
+        return pl.concat(chart(*entries, subject_id=n) for n in range(20))
+
+    run = wardcast.train(stays("IN", "L", "OUT"), tmp_path / "run", {"max_steps": 1}, definitions=tmp_path / "own.yaml")
+    assert wardcast.predict(run, stays(ADMISSION, "LOINC/32693-4//mmol/L", DISCHARGE))["subject_id"].n_unique() == 20

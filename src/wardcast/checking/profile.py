@@ -107,8 +107,8 @@ def _judge_values(profile: Profile, name: str, ledger: Ledger) -> None:
             "note",
             "duplicate-rows",
             name,
-            f"{count:,} rows repeat another's subject, time, code, value and visit. They are kept; remove them if "
-            "they are copies.",
+            f"{count:,} rows repeat another's subject, time, code, value and visit. They are kept, and urine "
+            "volumes add up: remove them if they are copies.",
         )
 
 

@@ -11,7 +11,10 @@ alerts:
   readmission_30d: {role: admission, scope: after_discharge, within_hours: 720, horizons_hours: [168, 720]}
   icu_discharge: {end_of: icu, good: true}
   discharge_alive: {discharged: true, good: true}
-  vasopressor_stop: {end_of: [norepinephrine, epinephrine, dopamine, phenylephrine, vasopressin, angiotensin], good: true}
+  vasopressor_stop:
+    end_of: [norepinephrine, epinephrine, dopamine, phenylephrine, vasopressin, angiotensin]
+    off_hours: 24  # most first stops are pauses
+    good: true
 
 task_sets:
   v1:

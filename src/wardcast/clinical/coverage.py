@@ -124,7 +124,7 @@ def _reason(lack: Lack) -> str:
         [each.partition(":")[2] for each in lack if each.startswith(kind)] for kind in ("signal:", "role:", "code:")
     )
     clauses = {
-        "there is no": [f"sidecars/{SIDECARS[role]}.parquet" for role in roles if role in SIDECARS],
+        "there are no rows in": [f"sidecars/{SIDECARS[role]}.parquet" for role in roles if role in SIDECARS],
         "no code has the role": roles,
         "no code is mapped to": signals,
         "no code matches": list(map(readable, codes)),

@@ -184,6 +184,7 @@ class Alert(Definition):
     role: str | None = None
     code: CodePattern | None = None
     end_of: Names = []  # courses: at risk while one runs, until none does
+    off_hours: float = Field(default=0, ge=0, le=1e6)  # for so long
     discharged: bool = False
     scope: Literal["visit", "record", "after_discharge"] = "visit"
     within_hours: Hours | None = None  # of the discharge

@@ -71,6 +71,11 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
     )
     for role in ("birth", "death"):  # MEDS reserves these codes, whatever a mapping lists
         meanings.roles[role] |= matches(f"^MEDS_{role.upper()}(//|$)")
+    for course in registry.courses.values():
+        if course.vasopressor and course.start in meanings.roles:
+            meanings.roles["vasopressor_start"] = (
+                meanings.roles.get("vasopressor_start", False) | meanings.roles[course.start]
+            )
     for row, name, unit in _measurements(codes, registry, mapping):
         signal = registry.signals[name]
         if (rule := registry.conversion(name, unit)) is None:
@@ -83,16 +88,18 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
 
 
 def recognise(codes: Sequence[str], registry: Registry, mappings: Sequence[Mapping]) -> Mapping:
-    """The mapping that finds the most signals among the codes. On a tie, one whose mark is there, or else the first.
+    """The mapping that finds the most signals among the codes.
 
+    A tie goes to one whose mark is there, then to one that finds the admissions and discharges, then to the first.
     Any but the first is passed over if its mark is absent: sources share item names, and differ in what codes mean.
     """
 
-    def fit(mapping: Mapping) -> tuple[int, bool]:
+    def fit(mapping: Mapping) -> tuple[int, bool, int]:
         marked = mapping.marked_by is not None and any(map(re.compile(mapping.marked_by).search, codes))
         if mapping.marked_by and not marked and mapping is not mappings[0]:
-            return -1, False
-        return len({name for _, name, _ in _measurements(codes, registry, mapping)}), marked
+            return -1, False, 0
+        stays = sum(any(map(re.compile(mapping.roles[role]).search, codes)) for role in ("admission", "discharge"))
+        return len({name for _, name, _ in _measurements(codes, registry, mapping)}), marked, stays
 
     return max(mappings, key=fit)
 
@@ -116,6 +123,9 @@ def _measurements(codes: Sequence[str], registry: Registry, mapping: Mapping) ->
         if code in listed:
             found.append((row, *listed[code]))
         elif (parts := pattern.match(code)) and (name := signal_of.get(parts["item"])):
-            assumed = mapping.item_units.get(parts["item"], registry.signals[name].unit)
+            signal = registry.signals[name]
+            # A LOINC code alone does not settle the unit of a signal that has several.
+            is_open = parts["item"] == signal.loinc and signal.convert
+            assumed = mapping.item_units.get(parts["item"], "UNK" if is_open else signal.unit)
             found.append((row, name, assumed if parts["unit"] in (None, mapping.no_unit) else parts["unit"]))
     return found

@@ -47,9 +47,11 @@ def outcome_table(events: Mapping[str, Alert], rules: Rules, evidence: Evidence)
         if event.concept in concepts:
             onset, excluded_at = (times[:, concepts.index(event.concept)] for times in summary[:2])
             leaves = np.minimum(leaves, excluded_at)
+            for bar in rules.registry.concepts[event.concept].unless:  # a stay is coded once it is over
+                reason = np.where(first_in_record(bar) <= end + VISIT_GAP, EndReason.EXCLUDED, reason)
             reason = np.where(excluded_at < NEVER, EndReason.EXCLUDED, reason)
         elif event.end_of:
-            entry, onset = _first_course(labelled, rules.course_bits(event.end_of), len(visits))
+            entry, onset = _first_course(labelled, rules.course_bits(event.end_of), event.off_hours, len(visits))
             onset = np.where((entry < NEVER) & (reason == EndReason.DISCHARGE), np.minimum(onset, end), onset)
         elif event.discharged:
             onset = np.where(stays.reason == EndReason.DISCHARGE, stays.end, NEVER)
@@ -57,13 +59,14 @@ def outcome_table(events: Mapping[str, Alert], rules: Rules, evidence: Evidence)
             onset = _first_in_visit(visits, times_of(role))
         elif role and event.scope == "record":
             onset, end, reason = first_in_record(role), timeline.time[last_step][subject], record_reason[subject]
+            reason = np.where(death < NEVER, EndReason.DEATH, reason)
         elif role:
             entry, leaves = np.where(stays.reason == EndReason.DISCHARGE, stays.end, NEVER), stays.end + 1
             deadline = stays.end + round((event.within_hours or 0) * HOUR)
             ends = np.stack(np.broadcast_arrays(death, deadline, np.maximum(stays.end, evidence.data_end)))
             reason = np.array([EndReason.DEATH, EndReason.WINDOW_ENDED, EndReason.END_OF_DATA])[ends.argmin(axis=0)]
             onset, end = _first_after_visit(visits, times_of(role)), ends.min(axis=0)
-            onset[(onset > np.minimum(deadline, death)) | (entry == NEVER)] = NEVER
+            onset[(onset > end) | (entry == NEVER)] = NEVER
         if event.good:
             onset = np.where(onset < death, onset, NEVER)
         if name in rules.mapping.degenerate:
@@ -76,15 +79,18 @@ def outcome_table(events: Mapping[str, Alert], rules: Rules, evidence: Evidence)
     return table
 
 
-def _first_course(labelled: Labelled, bits: int, visits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Per visit, when one of the courses first ran, and when none ran any more."""
-    time, visit = labelled.readings.time, labelled.readings.visit
-    steps = np.flatnonzero(visit >= 0)
-    runs = (labelled.running[steps] & bits) > 0
-    ran = np.roll(runs, 1) & (np.diff(visit[steps], prepend=-1) == 0)
+def _first_course(labelled: Labelled, bits: int, off_hours: float, visits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Per visit, when one of the courses first ran, and the first step by which none had run for `off_hours`."""
+    in_visit = labelled.readings.visit >= 0
+    time, visit = labelled.readings.time[in_visit], labelled.readings.visit[in_visit]
+    runs = (labelled.running[in_visit] & bits) > 0
+    last_run = np.maximum.accumulate(np.where(runs, np.arange(len(runs)), -1))
+    stopped = np.flatnonzero(~runs & (last_run >= 0) & (visit[last_run] == visit))
+    stopped = stopped[time[stopped] - time[last_run[stopped] + 1] >= off_hours * HOUR]
     began, ended = np.full((2, visits), NEVER)
-    for first, changes in ((began, steps[runs & ~ran]), (ended, steps[ran & ~runs])):
-        np.minimum.at(first, visit[changes], time[changes])
+    for first, steps in ((began, np.flatnonzero(runs)), (ended, stopped)):
+        firsts = steps[np.diff(visit[steps], prepend=-1) != 0]
+        first[visit[firsts]] = time[firsts]
     return began, ended
 
 

@@ -186,6 +186,8 @@ class _Inspector:
             yield from _unknown("concept", "concept", alert.concept, registry.concepts)
             yield from _unknown("role", "role", alert.role, self.roles)
             yield from _unknown("end_of", "course", alert.end_of, registry.courses)
+            if name in registry.concepts and alert.concept != name:
+                yield "", "a concept has that name, and this is not its onset. Choose another name."
         elif section == "scores":
             for part, legs in registry.scores[name].parts.items():
                 for leg in legs:
@@ -277,6 +279,8 @@ class _Inspector:
         used |= {role for rule in registry.concepts.values() for role in (rule.observed_by, *rule.unless)}
         known = {role for role in [*used, *self.usual_roles, *mapping.label_only] if role}
         yield from _unknown("roles", "role", mapping.roles, known)
+        for role in sorted({"admission", "discharge", "death"} & set(mapping.label_only)):
+            yield "label_only", f"visits begin and end by the codes of {role}, so they must be read. Remove it."
         for key in ("role_texts", "label_only", "cut_short_by"):
             yield from _unknown(key, "role", getattr(mapping, key), self.roles)
         yield from _unknown("course_hours", "course", mapping.course_hours, registry.courses)

@@ -36,7 +36,7 @@ def label_table(
         )
     if left_out:
         log.info("The data cannot show %s. `wardcast check` says why.", ", ".join(left_out))
-    if what == "concepts":  # a patient's rows must not depend on what was measured in the others
+    if what == "concepts":  # which rows a patient has must not depend on the others
         book = rulebook_for(data, found.uses, meanings, registry, mapping, whole_mapping=True)
         names = [name for name in book.concepts if name in names or name in left_out]
     labeller, parts, counts = Labeller(book, found, data, meanings), [], Counter[str]()
@@ -52,7 +52,10 @@ def label_table(
         parts.append(pl.DataFrame(keys | columns))
         counts.update(labels.chart.counts)
     warn_of_losses(counts, found.codes, labeller.meanings, mapping)
-    return pl.concat(parts).sort("subject_id", maintain_order=True)
+    table = pl.concat(parts).sort("subject_id", maintain_order=True)
+    if what == "concepts":  # where nobody could have it, its absence says nothing
+        table = table.with_columns(pl.col("observed") & ~pl.col("concept").is_in(list(left_out)))
+    return table
 
 
 def _concepts(labels: Labels, names: list[str]) -> dict[str, pl.Series]:

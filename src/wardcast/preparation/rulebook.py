@@ -13,7 +13,7 @@ from wardcast.clinical.meanings import Meanings, resolve
 from wardcast.clinical.visits import VisitRule
 from wardcast.preparation.survey import Survey
 from wardcast.records import Dataset
-from wardcast.records.sidecars import has_sidecar
+from wardcast.records.sidecars import has_rows, has_sidecar
 from wardcast.store import FAMILIES, Role
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,8 @@ def rulebook_for(
     signals = meanings.signal[code[uses["with_value"].to_numpy() > 0]]
     present = {f"signal:{name}" for place, name in enumerate(registry.signals) if place in signals}
     present |= {f"role:{role}" for role, has in meanings.roles.items() if has[code].any()}
-    present |= {f"role:{role}" for role, sidecar in SIDECARS.items() if has_sidecar(data, sidecar)}
+    is_there = has_sidecar if whole_mapping else has_rows
+    present |= {f"role:{role}" for role, sidecar in SIDECARS.items() if is_there(data, sidecar)}
     if whole_mapping:
         present |= {f"signal:{name}" for name in [*mapping.items, *mapping.codes]}
         present |= {f"role:{role}" for role in meanings.roles}

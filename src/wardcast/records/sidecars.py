@@ -12,6 +12,15 @@ def has_sidecar(data: Dataset, name: str) -> bool:
     return data.root is not None and (data.root / "sidecars" / f"{name}.parquet").is_file()
 
 
+def has_rows(data: Dataset, name: str) -> bool:
+    """Whether the sidecar has a row of one of the data's subjects."""
+    if data.root is None or not has_sidecar(data, name):
+        return False
+    path = data.root / "sidecars" / f"{name}.parquet"
+    ids = as_ids(read_columns(path, ["subject_id"])["subject_id"].unique(), str(path), data.id_map)
+    return bool(ids.is_in(data.splits["subject_id"].implode()).any())
+
+
 def sidecar_times(data: Dataset, name: str) -> pl.DataFrame:
     """`subject_id` and `time` of the rows that have a time."""
     assert data.root is not None

@@ -76,6 +76,7 @@ def _alert(alert: Alert) -> list[str]:
         onset = "the concept's"
     elif alert.end_of:
         onset = f"the end of the course of {listed(alert.end_of)}"
+        onset += f", after {alert.off_hours:g} h without" * bool(alert.off_hours)
     else:
         onset = "a discharge alive" if alert.discharged else f"the first code with the role {alert.role}"
     followed = {"visit": "in the visit", "record": "to the record's end"}.get(alert.scope)

@@ -23,6 +23,7 @@ has_cultures: true
 caveat: >-
   Few eICU hospitals chart cultures, and fewer chart antibiotic orders too, so sepsis3 misses most sepsis here: in the
   demo, 62 of 2,174 subjects have a culture, and 3 of those have an antibiotic order. Do not read its absence as no sepsis.
+  Many chart no infusions, which hides vasopressor starts, and sparse urine charting reads as kidney injury.
 # Running infusions only: an order may be a standing one that is never given. A pump is charted about hourly, in any of
 # several units, and often just stops being charted.
 infusions:

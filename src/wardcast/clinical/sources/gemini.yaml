@@ -7,15 +7,16 @@ item_units:
   {"3020564": umol/L, "3000963": UNK, "3013826": UNK, "3010813": UNK, "3018405": UNK, "3008037": UNK, "3020138": UNK}
 # Orders carry no route. Epinephrine and phenylephrine are also sprays, drops and additives, so must say "infusion".
 infusions:
-  start: (?i)^MEDICATION//{drug}.*//started$
-  stop: (?i)^MEDICATION//{drug}.*//ended$
+  start: (?i)^MEDICATION//(?!.*caine).*{drug}.*//started$
+  stop: (?i)^MEDICATION//(?!.*caine).*{drug}.*//ended$
   drugs:
-    norepinephrine: norepinephrine|levophed
-    epinephrine: epinephrine.*(infusion|drip)
+    norepinephrine: nor-?epinephrine|levophed
+    epinephrine: (?<!nor)(?<!nor-)epinephrine.*(infusion|drip)
     dopamine: dopamine
     dobutamine: dobutamine
     vasopressin: vasopressin
-    phenylephrine: phenylephrine.*(infusion|drip)
+    phenylephrine: (phenylephrine|neo-? ?synephrine).*(infusion|drip)
+    angiotensin: angiotensin ?(ii|2)(?! (receptor|antagonist|block))|giapreza
 items:
   heart_rate: [3027018]
   resp_rate: [3024171]

@@ -1,6 +1,7 @@
 # What holds for any MEDS data. Every other mapping starts from this one.
 # `measurement` picks the item and its unit out of a code. An item is looked up in `items`, then as a LOINC code.
-measurement: ^LOINC/(?P<item>[\d-]+)//(?P<unit>.+)$
+measurement: ^LOINC/(?P<item>[\d-]+)(//(?P<unit>.+))?$
+no_unit: UNK
 roles:
   birth: ^MEDS_BIRTH(//|$)
   death: ^(MEDS_DEATH|(HOSPITAL_)?DISCHARGE//(?i:died|dead|death|deceased|expired))(//|$)
