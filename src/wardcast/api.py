@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 Location: TypeAlias = Path | str
 Data: TypeAlias = "Path | str | pl.DataFrame"
 Files: TypeAlias = Location | Sequence[Location]
+Site: TypeAlias = Literal["stream", "bottleneck"]
 What: TypeAlias = Literal["risks", "survival", "concepts", "next-events", "embeddings"]
 
 
@@ -211,9 +212,14 @@ def load(run: "Location | Run") -> "Run":
 
 def predict(
     run: "Location | Run", data: Data, out: Location | None = None, settings: "Given" = None, *, what: What = "risks",
-    split: str | None = None, at: "Data | None" = None, definitions: Files = (), overwrite: bool = False,
+    split: str | None = None, at: "Data | None" = None, definitions: Files = (), steer: str | None = None,
+    strength: float = 1, site: Site = "stream", overwrite: bool = False,
 ) -> "pl.DataFrame":  # fmt: skip
-    """Forecasts at the landmarks of all subjects or of one `split`, or `at` MEDS label rows. `out` is parquet."""
+    """Forecasts at the landmarks of all subjects or of one `split`, or `at` MEDS label rows. `out` is parquet.
+
+    `steer` names a concept to push the model along, with that `strength` and at that `site`.
+    """
+    from wardcast.model import steering
     from wardcast.records import Dataset, read_label_rows
     from wardcast.score import predictions
     from wardcast.settings import read_settings, scoring_horizons
@@ -222,6 +228,7 @@ def predict(
         raise WardcastError(f'There is no prediction named "{what}". {suggest(what, get_args(What))}')
     run, out = load(run), Path(out) if out is not None else None
     horizons = scoring_horizons(read_settings(settings), run.manifest.settings)
+    push = None if steer is None else steering.steer(run.network, steer, strength, site)
     if out is not None:
         require_apart(out, data, at)
         require_stamped(out, predictions.STAMP.encode(), overwrite=overwrite)
@@ -230,7 +237,7 @@ def predict(
     with _stored(opened, out, run, split, _run_definitions(run, definitions)) as store:
         discharges = what in ("risks", "survival") and run.manifest.asks_at_discharge
         rows = predictions.choose_rows(store, split, wanted, discharges=discharges)
-        frame = predictions.predict(run, store, rows, what, horizons)
+        frame = predictions.predict(run, store, rows, what, horizons, push)
         simulated = store.simulated or run.manifest.data["simulated"]
     if isinstance(opened, Dataset):
         frame = _with_source_ids(frame, opened)

@@ -232,7 +232,8 @@ def train(
 @app.command(sort_key=4)
 def predict(
     run: RunFolder, data: Data, /, *, out: Path, what: api.What = "risks", split: str | None = None,
-    at: Path | None = None, own: Own = None, config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False,
+    at: Path | None = None, steer: str | None = None, strength: float = 1, site: api.Site = "stream",
+    own: Own = None, config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:  # fmt: skip
     """Forecast at every landmark, or at given times.
@@ -247,6 +248,12 @@ def predict(
         Only the subjects of this split.
     at
         MEDS label rows (subject_id, prediction_time) to use in place of the landmarks.
+    steer
+        A concept to push the model along.
+    strength
+        Of that push; a negative one suppresses the concept.
+    site
+        Where the push enters.
     """
     with showing_progress():
         frame = api.predict(
@@ -257,6 +264,9 @@ def predict(
             what=what,
             split=split,
             at=at,
+            steer=steer,
+            strength=strength,
+            site=site,
             definitions=own or (),
             overwrite=overwrite,
         )

@@ -17,7 +17,7 @@ from wardcast.errors import WardcastError
 from wardcast.files import read_document, whole_file, write_document
 from wardcast.model.embedding import TIMING_FEATURES, Inputs
 from wardcast.model.network import Network
-from wardcast.model.settings import ModelSettings, Names
+from wardcast.model.settings import Arm, Names, restored
 
 MARKER = "run.json"
 WEIGHTS = "weights.safetensors"
@@ -57,7 +57,7 @@ class Manifest:
     def build_network(self) -> Network:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.settings["seed"])
-            return Network(ModelSettings(**self.settings["model"]), Names(**self.names))
+            return Network(restored(Arm, self.settings), Names(**self.names))
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,14 @@ def canary(network: Network) -> Tensor:
         wave(64, TIMING_FEATURES),
         wave(64, len(names.history)),
     )
-    inputs = Inputs(starts, wave(2, 32).abs(), timing, history, 2 * torch.arange(65), token, kind, channel, wave(128))
+    places, offsets = (index[:64, None] % 3).expand(64, 3), 2 * torch.arange(65)
+    events = (token, kind, channel, wave(128), wave(128).abs())
+    inputs = Inputs(starts, wave(2, 32).abs(), timing, wave(64, 3), places, history, offsets, *events)
     encoded, _ = network(inputs, network.backbone.initial_state(2))
-    outputs = [*network.heads(encoded.parts), network.heads.next_event(encoded.state), *(encoded.readout or ())]
+    outputs, state = [*(encoded.readout or ())], encoded.parts.total()
+    if network.arm.objective == "masked":
+        outputs += [network.masked_heads.token(state), network.masked_heads.value(state)]
+    else:
+        outputs += [*network.heads(encoded.parts), network.heads.next_event(state), network.heads.next_event_bias]
+        outputs += [network.heads.values(state, index // 2, token)] if network.heads.values else []
     return torch.stack([torch.stack(torch.std_mean(output)) for output in outputs if output.numel()])

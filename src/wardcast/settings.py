@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from wardcast.documents import parse_yaml, read_yaml
 from wardcast.errors import WardcastError, suggest
+from wardcast.training.presets import with_defaults
 from wardcast.training.settings import Settings
 
 Given = Mapping[str, Any] | Path | str | None
+TABLES = ("sequence.code_map", "sequence.cut_offs")  # their keys are codes, not settings
 
 
 def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, Any]:
@@ -33,13 +36,15 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
             raise WardcastError(f"Setting {key}: {value} will not do, as it is not a switch.")
         if key in ("alerts", "concepts", "horizons_hours") and isinstance(value, str | int | float):
             given[key] = [item.strip() for item in str(value).split(",")]
+        if isinstance(value, date):
+            given[key] = value.isoformat()
     return given
 
 
 def resolve_settings(given: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Settings:
     """The defaults, then a run's own `base` settings, then what the user set."""
     nested: dict[str, Any] = {}
-    for key, value in (_flatten(base or {}) | dict(given)).items():
+    for key, value in with_defaults(_flatten(base or {}) | dict(given)).items():
         *groups, name = key.split(".")
         level = nested
         for group in groups:
@@ -67,6 +72,8 @@ def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         flat |= (
-            _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) and value else {f"{prefix}{key}": value}
+            _flatten(value, f"{prefix}{key}.")
+            if isinstance(value, Mapping) and value and f"{prefix}{key}" not in TABLES
+            else {f"{prefix}{key}": value}
         )
     return flat

@@ -9,6 +9,7 @@ from wardcast.cohorts.landmarks import Rows, outcome_within
 from wardcast.model.settings import Names
 from wardcast.store import ConceptFlag
 from wardcast.training.feed import Feed
+from wardcast.training.settings import Settings
 from wardcast.training.targets import TargetReader
 
 STAGES = ["acute_kidney_injury", "aki_stage_2", "aki_stage_3"]
@@ -168,7 +169,7 @@ def test_chronic_dialysis_coded_at_discharge_takes_the_whole_visit_out_of_the_al
     rows = Rows(np.zeros(2, int), np.arange(2), store.steps.time[:2])
     for protocol in ("followed", "incidence"):
         np.testing.assert_array_equal(outcome_within(store, rows, AKI, 24, protocol), [outcome] * 2)
-    feed = Feed(store, by_event=False, history=False)
+    feed = Feed(store, Settings(history=False))
     (chunk,) = feed.single_pass(store.subjects_in(None), lanes=1, steps=100)
     targets = TargetReader(feed, Names([], [], [], [], [], [AKI, "death"], [])).read(chunk)
     assert targets.at_risk[:2].tolist() == [[outcome == 1, True]] * 2

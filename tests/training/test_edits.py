@@ -5,6 +5,7 @@ from charts import random_records, store_of, timeline_of
 from wardcast.training.edits import hide_signals
 from wardcast.training.feed import Feed
 from wardcast.training.lanes import single_pass
+from wardcast.training.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def test_the_draw_follows_seed_and_epoch(store):
 
 
 def test_a_hidden_signal_leaves_no_trace_in_tokens_or_history(store):
-    feed = Feed(store, by_event=False, history=True)
+    feed = Feed(store, Settings())
     slots = next(single_pass(store.subjects_in(None), feed.lengths, 2, 300))
 
     def hide_all(timeline, slots):

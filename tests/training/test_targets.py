@@ -7,13 +7,14 @@ from wardcast.cohorts.landmarks import Rows, outcome_within
 from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.settings import Names
 from wardcast.training.feed import Feed
+from wardcast.training.settings import Settings
 from wardcast.training.targets import TargetReader
 
 ALERTS = ["acute_kidney_injury", "elevated_lactate", "icu_admission", "death", "readmission_30d", "icu_discharge"]
 
 
 def read_all(store, by_event=False, alerts=ALERTS, subjects=None):
-    feed = Feed(store, by_event=by_event, history=False)
+    feed = Feed(store, Settings(step="event" if by_event else "bundle", history=False))
     (chunk,) = feed.single_pass(store.subjects_in(None) if subjects is None else subjects, lanes=1, steps=100_000)
     return chunk, TargetReader(feed, Names([], [], [], [], ["elevated_lactate"], alerts, [])).read(chunk)
 

@@ -291,6 +291,7 @@ class Mapping(Definition):
     label_only: Names
     cut_short_by: str | None = None
     degenerate: dict[str, str] = {}  # alert events that mean nothing here, with the reason
+    has_pseudotime: bool = False  # whoever extracted it, as the source has no dates
     has_cultures: bool = False  # the source has them, so a task set with Sepsis-3 insists on their sidecar
 
     def role_patterns(self, registry: Registry) -> dict[str, str]:

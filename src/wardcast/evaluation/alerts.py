@@ -31,6 +31,10 @@ def evaluate_alerts(
 ) -> tuple[Results, pl.DataFrame]:
     """The aggregates, and the patient-level rows behind them."""
     subjects, names, horizons = store.subjects_in(split), run.network.names, sorted(set(horizons_hours))
+    if run.network.arm.objective == "masked":
+        raise WardcastError(
+            f"{run.folder} is a masked model, and has no alerts to score. Its losses are in its report."
+        )
     if not len(subjects):
         raise WardcastError(f'The split "{split}" has no subject with timed events. Choose another with --split.')
     group = store.subjects.group  # one person may be several subjects, whose rows are not independent

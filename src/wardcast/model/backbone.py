@@ -1,7 +1,6 @@
 """The hybrid backbone: in every block, Mamba-2 beside sliding-window attention."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +11,7 @@ from wardcast.model.kernels.linear import Linear
 from wardcast.model.kernels.merge import blend
 from wardcast.model.kernels.norm import RMSNorm
 from wardcast.model.mamba import Mamba2
+from wardcast.model.stack import Backbone
 
 
 class BlockState(NamedTuple):
@@ -76,7 +76,7 @@ class HybridBlock(nn.Module):
         return x + self.merge(recurrent, attended), BlockState(ssm, context, keys, values, seen)
 
 
-class HybridBackbone(nn.Module):
+class HybridBackbone(Backbone):
     def __init__(self, width: int, layers: int, state_size: int, window: int = 32) -> None:
         super().__init__()
         for name, value, unit in (("width", width, 64), ("state_size", state_size, 16)):
@@ -88,19 +88,3 @@ class HybridBackbone(nn.Module):
                 raise WardcastError(f"{name} is {value}. Set it to 1 or more.")
         self.blocks = nn.ModuleList(HybridBlock(width, state_size, window) for _ in range(layers))
         self.norm = RMSNorm(width)
-
-    def initial_state(self, lanes: int) -> list[BlockState]:
-        return [cast(HybridBlock, block).initial_state(lanes) for block in self.blocks]
-
-    def forward(
-        self, x: Tensor, starts: Tensor, log_gap: Tensor, state: Sequence[BlockState], first_layer: int = 0
-    ) -> tuple[Tensor, list[BlockState]]:
-        """The normalised output, shaped like `x`, and the next state, detached. `state` is left as it is.
-
-        x: (lanes, steps, width), the input of block `first_layer`; earlier blocks hand their state on unchanged.
-        starts: (lanes, steps), true where a new patient begins. log_gap: (lanes, steps), time since the last step.
-        """
-        carried = list(state)
-        for layer in range(first_layer, len(self.blocks)):
-            x, carried[layer] = self.blocks[layer](x, starts, log_gap, state[layer])
-        return self.norm(x), carried

@@ -15,6 +15,8 @@ EDGE_MINUTES = (1, 5, 15, 30, *(60 * hours for hours in (1, 2, 4, 8, 12, 24, 48,
 EDGE_HOURS = tuple(minutes / 60 for minutes in EDGE_MINUTES)
 GAP_BINS = len(EDGE_MINUTES) + 2  # a gap of exactly 0 comes first, and an open tail last
 SIZE_EDGES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
+QUANTILES = tuple(tenths / 10 for tenths in range(1, 10))
+VALUE_WIDTH = 64
 
 
 class Forecast(NamedTuple):
@@ -27,18 +29,48 @@ class Forecast(NamedTuple):
     hazards: Tensor
 
 
-class Heads(nn.Module):
-    def __init__(self, names: Names, width: int) -> None:
+class ValueHead(nn.Module):
+    """Quantiles of a coming event's standardised value, given its token."""
+
+    def __init__(self, tokens: int, width: int) -> None:
         super().__init__()
+        self.read, self.tokens = Linear(width, VALUE_WIDTH), nn.Parameter(0.5 * torch.randn(tokens, VALUE_WIDTH))
+        self.quantiles = Linear(VALUE_WIDTH, len(QUANTILES))
+        with torch.no_grad():  # start near a standard normal
+            self.quantiles.bias[:] = -1
+
+    def forward(self, state: Tensor, position: Tensor, token: Tensor) -> Tensor:
+        """(events, quantiles), in rising order."""
+        hidden = self.read(state).index_select(0, position) + nn.functional.embedding(token, self.tokens)
+        lowest, steps = self.quantiles(nn.functional.silu(hidden)).tensor_split([1], dim=1)
+        return torch.cat([lowest, nn.functional.softplus(steps)], 1).cumsum(1)
+
+
+class MaskedHeads(nn.Module):
+    def __init__(self, tokens: int, width: int, hidden: int) -> None:
+        super().__init__()
+        self.token = nn.Sequential(Linear(width, hidden), nn.GELU(), nn.LayerNorm(hidden), Linear(hidden, tokens))
+        self.value = nn.Linear(width, 1)
+
+
+class Heads(nn.Module):
+    """Unless hazards are `competing`, leaving counts as censoring and its curves are not used."""
+
+    def __init__(
+        self, names: Names, width: int, hidden: int | None = None, has_values: bool = False, competing: bool = True
+    ) -> None:
+        super().__init__()
+        hidden, self.competing = hidden or width, competing
         self.next_event = Linear(width, len(names.tokens), bias=False)
         self.next_event_bias = nn.Parameter(torch.zeros(GAP_BINS, len(names.tokens)))
         self.next_step = Linear(width, GAP_BINS + len(SIZE_EDGES) + 1)
         self.alerts, self.curves = len(names.alerts), 2 * len(names.alerts) + len(names.auxiliary)
-        outputs = Linear(width, max(self.curves, 1) * HAZARD_BINS)
+        outputs = Linear(hidden, max(self.curves, 1) * HAZARD_BINS)
         with torch.no_grad():  # start near rare events, whose hazard grows with the width of the bin
             hours = torch.tensor([0, *EDGE_HOURS]).diff()
             outputs.bias.view(-1, HAZARD_BINS)[:, : len(hours)] = (0.005 * hours).log()
-        self.hazards = nn.Sequential(Linear(width, width), nn.SiLU(), outputs)
+        self.hazards = nn.Sequential(Linear(width, hidden), nn.SiLU(), outputs)
+        self.values = ValueHead(len(names.tokens), width) if has_values else None
 
     def forward(self, parts: Parts) -> Forecast:
         state = parts.total()
@@ -50,16 +82,20 @@ class Heads(nn.Module):
         """(positions, alerts, time bins): the cumulative incidence, and the chance of being event-free and observed."""
         hazards = forecast.hazards[:, : 2 * self.alerts, : len(EDGE_MINUTES)].double().sigmoid()
         onset, leaving = hazards.tensor_split(2, dim=1)
-        event_free = ((1 - onset) * (1 - leaving)).cumprod(-1)
+        event_free = ((1 - onset) * (1 - leaving * self.competing)).cumprod(-1)
         reached = nn.functional.pad(event_free[..., :-1], (1, 0), value=1.0)
         return (reached * onset).cumsum(-1), event_free
 
-    def next_event_probabilities(self, forecast: Forecast) -> Tensor:
-        """(positions, tokens): the chance that a random member of the next step is each token, over all gaps."""
+    def gap_probabilities(self, forecast: Forecast) -> Tensor:
+        """(positions, GAP_BINS)."""
         hazard = forecast.gap.sigmoid()[:, :-1]
         reached = nn.functional.pad((1 - hazard).cumprod(1), (1, 0), value=1.0)
-        gap = reached * nn.functional.pad(hazard, (0, 1), value=1.0)
-        logits = self.next_event(forecast.state)
+        return reached * nn.functional.pad(hazard, (0, 1), value=1.0)
+
+    def next_event_probabilities(self, forecast: Forecast, suppress: Tensor | None = None) -> Tensor:
+        """(positions, tokens): the chance that a random member of the next step is each token, over all gaps."""
+        gap, logits = self.gap_probabilities(forecast), self.next_event(forecast.state)
+        logits = logits if suppress is None else logits - suppress
         return sum(
             (gap[:, [b]] * (logits + bias).softmax(1) for b, bias in enumerate(self.next_event_bias)), torch.zeros(1)
         )

@@ -41,7 +41,7 @@ def write_store(
     if codebook is None:
         book = fit_codebook(found, data, definitions or Definitions())
     else:
-        book = adapt_codebook(Codebook(**codebook), found, definitions, own_visits=own_visits)
+        book = adapt_codebook(Codebook(**codebook), found, data, definitions, own_visits=own_visits)
     if codebook is not None and book.visits.model_dump() != codebook["visits"]:
         log.info(
             "%s charts visits otherwise than the training data, and is read by its own rule (%s).",
@@ -60,7 +60,13 @@ def write_store(
     if not counts["events"]:
         raise WardcastError(f"{data.name} has no timed events besides births and labels. Check its `time` column.")
     writer.append(codes=encoder.codes)
-    writer.finish(book.model_dump(mode="json"), splits, {name: n for name, n in counts.items() if n}, data.simulated)
+    writer.finish(
+        book.model_dump(mode="json"),
+        encoder.names,
+        splits,
+        {name: n for name, n in counts.items() if n},
+        data.simulated,
+    )
     if (without := writer.rows["subjects"] - with_visits) > with_visits / 10:
         opener = "a visit id" if book.visits.ids else "an admission" if book.visits.admissions else "an event"
         log.warning("%d subjects have no visit, and so no labels or alerts: a visit begins with %s.", without, opener)

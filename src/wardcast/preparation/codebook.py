@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from wardcast.clinical.definitions import Mapping
 from wardcast.clinical.meanings import Meanings
 from wardcast.clinical.own_files import Definitions
 from wardcast.errors import WardcastError
@@ -19,6 +20,7 @@ MOST_FACTS = 32
 class Codebook(Rulebook):
     vocabulary: Vocabulary
     panel: Panel
+    pseudotime: bool  # its dates are made up from offsets
 
 
 def fit_codebook(found: Survey, data: Dataset, definitions: Definitions) -> Codebook:
@@ -47,11 +49,11 @@ def fit_codebook(found: Survey, data: Dataset, definitions: Definitions) -> Code
         drug_classes={name: bit for bit, name in enumerate(registry.drug_classes) if drugs_used >> bit & 1},
         facts=[found.codes[row] for row in facts.sort(-pl.col("count"), "code")["code"].head(MOST_FACTS)],
     )
-    return Codebook(**dict(rulebook), vocabulary=vocabulary, panel=panel)
+    return Codebook(**dict(rulebook), vocabulary=vocabulary, panel=panel, pseudotime=_is_pseudotime(data, mapping))
 
 
 def adapt_codebook(
-    book: Codebook, found: Survey, definitions: Definitions | None, *, own_visits: bool = False
+    book: Codebook, found: Survey, data: Dataset, definitions: Definitions | None, *, own_visits: bool = False
 ) -> Codebook:
     """A run's codebook for other data. Another source brings its own mapping and visits; nothing fitted changes.
 
@@ -64,7 +66,11 @@ def adapt_codebook(
         visits = visit_rule(uses, meanings_of(found, book.registry, mapping), mapping)
     else:
         visits = book.visits.model_copy(update={"ids": book.visits.ids and bool(found.uses["with_visit_id"].sum())})
-    return book.model_copy(update={"mapping": mapping, "visits": visits})
+    return book.model_copy(update={"mapping": mapping, "visits": visits, "pseudotime": _is_pseudotime(data, mapping)})
+
+
+def _is_pseudotime(data: Dataset, mapping: Mapping) -> bool:
+    return data.metadata.get("dates") == "pseudotime" or mapping.has_pseudotime
 
 
 def learned_forms(found: Survey, vocabulary: Vocabulary, meanings: Meanings) -> list[str]:

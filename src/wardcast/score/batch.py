@@ -1,6 +1,6 @@
 """One pass over the records, read at the rows that are wanted."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -8,35 +8,52 @@ from torch import Tensor
 
 from wardcast import progress
 from wardcast.cohorts.landmarks import Rows
-from wardcast.model.concepts import Parts, Readout
+from wardcast.model.concepts import Intervention
 from wardcast.model.network import Encoded
+from wardcast.model.settings import restored
 from wardcast.runs import Run
 from wardcast.store import Store
 from wardcast.training.feed import Chunk, Feed
-from wardcast.training.stream import encode_chunks
+from wardcast.training.settings import Settings
+from wardcast.training.stream import carrying
+from wardcast.training.whole_records import one_pass_each
 
 Reading = Callable[[Encoded], dict[str, Tensor]]
 
 
-def read_model(run: Run, store: Store, rows: Rows, reading: Reading, **layout: int) -> dict[str, np.ndarray]:
-    """`reading` of the network after the last event at or before each row. `layout` changes only the speed."""
-    settings = run.manifest.settings
-    feed = Feed(store, by_event=settings["step"] == "event", history=settings["history"])
-    picker = _Picker(rows)
+def feed_of(run: Run, store: Store) -> Feed:
+    return Feed(store, restored(Settings, run.manifest.settings), run.network.names.tokens)
+
+
+def read_model(
+    run: Run, store: Store, rows: Rows, reading: Reading, intervention: Intervention | None = None, **layout: int
+) -> dict[str, np.ndarray]:
+    """`reading` of the network after the last event at or before each row. `layout` changes only the speed.
+
+    A masked model's state is the mean over the record, as no position of it stands for the whole.
+    """
+    feed, network = feed_of(run, store), run.network
+    rows = rows._replace(step=feed.own_steps(rows.step))
+    picker, chunks = _Picker(rows), _chunks(feed, rows, "Scoring", layout)
     with torch.no_grad():
-        for chunk, encoded in encode_chunks(run.network, _chunks(feed, rows, "Scoring", layout)):
+        for chunk, encoded in carrying(
+            network, chunks, lambda chunk, state: network(chunk.inputs, state, intervention)
+        ):
+            if network.arm.objective == "masked":
+                record = chunk.inputs.starts.flatten().cumsum(0) - 1
+                totals = encoded.state.new_zeros(int(record[-1]) + 1, encoded.state.shape[1]).index_add(
+                    0, record, encoded.state
+                )
+                encoded = encoded._replace(state=(totals / record.bincount()[:, None])[record])
             places, at = picker.find(chunk)
-            readout = Readout(*(part[at] for part in encoded.readout)) if encoded.readout else None
-            picker.keep(
-                places, reading(Encoded(encoded.state[at], Parts(*(part[at] for part in encoded.parts)), readout))
-            )
+            picker.keep(places, reading(encoded.take(at)))
     return picker.results()
 
 
 def read_panel(store: Store, rows: Rows) -> np.ndarray:
     """(rows, columns): the history statistics, exactly as the model reads them."""
     picker = _Picker(rows)
-    for chunk in _chunks(Feed(store, by_event=False, history=True), rows, "Computing the panel", {}):
+    for chunk in _chunks(Feed(store, Settings()), rows, "Computing the panel", {}):
         places, at = picker.find(chunk)
         picker.keep(places, {"panel": chunk.inputs.history[at]})
     return picker.results()["panel"]
@@ -45,12 +62,17 @@ def read_panel(store: Store, rows: Rows) -> np.ndarray:
 def _chunks(feed: Feed, rows: Rows, task: str, layout: dict[str, int]) -> Iterator[Chunk]:
     # With no rows, one subject is still read, so that the empty results have their shapes.
     subjects = np.unique(rows.subject) if len(rows.subject) else np.array([feed.lengths.argmin()])
-    done, total = 0, int(feed.lengths[subjects].sum())
-    chunks: Iterable[Chunk] = feed.single_pass(subjects, **layout)
+    lengths, chunks = feed.lengths[subjects], feed.single_pass(subjects, **layout)
+    if feed.settings.reads_whole_records:
+        steps, firsts = np.unique(rows.step, return_index=True)
+        subjects = rows.subject[firsts] if len(steps) else subjects
+        cuts = feed.length_through(subjects, steps) if len(steps) else lengths
+        lengths, chunks = np.ones_like(subjects), one_pass_each(feed, subjects, cuts)
+    done = 0
     for chunk in chunks:
         yield chunk
         done += int(chunk.slots.real.sum())
-        progress.report(task, done, total)
+        progress.report(task, done, int(lengths.sum()))
 
 
 class _Picker:

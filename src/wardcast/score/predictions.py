@@ -11,6 +11,7 @@ from torch import Tensor
 from wardcast.clinical.visits import VISIT_GAP
 from wardcast.cohorts.landmarks import Rows, landmarks, rows_at
 from wardcast.errors import WardcastError
+from wardcast.model.concepts import Intervention
 from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.network import Encoded, Network
 from wardcast.runs import Run
@@ -56,8 +57,12 @@ def concept_reading(encoded: Encoded) -> dict[str, Tensor]:
     return {"probability": encoded.readout.logits.sigmoid()} if encoded.readout else {}
 
 
-def predict(run: Run, store: Store, rows: Rows, what: str, horizons_hours: Sequence[float]) -> pl.DataFrame:
+def predict(
+    run: Run, store: Store, rows: Rows, what: str, horizons_hours: Sequence[float], steering: Intervention | None = None
+) -> pl.DataFrame:
     network, names, keys = run.network, run.network.names, rows.keys(store)
+    if network.arm.objective == "masked" and what not in ("embeddings", "concepts"):
+        raise WardcastError(f"{run.folder} is a masked model, which forecasts nothing. Try --what embeddings.")
     if what in ("risks", "survival"):
         if not names.alerts:
             raise WardcastError(f"{run.folder} has no alert events. Try --what next-events.")
@@ -66,7 +71,7 @@ def predict(run: Run, store: Store, rows: Rows, what: str, horizons_hours: Seque
             for name in names.alerts
         ]
         horizons = np.unique(np.concatenate(own))
-        risks = read_model(run, store, rows, risk_reading(network, horizons.tolist()))
+        risks = read_model(run, store, rows, risk_reading(network, horizons.tolist()), steering)
         events = np.array([list(store.codebook["outcomes"]).index(name) for name in names.alerts])
         at_risk = store.at_risk(rows.step, events, rows.time)
         if not store.codebook["visits"]["discharges"]:  # the visit has lapsed since its last event
@@ -80,22 +85,25 @@ def predict(run: Run, store: Store, rows: Rows, what: str, horizons_hours: Seque
     if what == "concepts":
         if not names.concepts:
             raise WardcastError(
-                f"{run.folder} has no concepts. Train with bottleneck=decomposed, on data whose signals are recognised."
+                f"{run.folder} has no concepts. Train with a bottleneck, on data whose signals are recognised."
             )
-        probability = read_model(run, store, rows, concept_reading)["probability"]
+        probability = read_model(run, store, rows, concept_reading, steering)["probability"]
         row, concept = np.indices(probability.shape).reshape(2, -1)
         return keys[row].with_columns(
             concept=pl.Series(names.concepts).gather(concept), probability=probability.ravel()
         )
     if what == "next-events":
+        suppress = steering.suppress if steering else None
 
         def likeliest(encoded: Encoded) -> dict[str, Tensor]:
-            probabilities = network.heads.next_event_probabilities(network.heads(encoded.parts))
+            probabilities = network.heads.next_event_probabilities(network.heads(encoded.parts), suppress)
             top = torch.topk(probabilities, min(NEXT_EVENTS, len(names.tokens)))
             return {"probability": top.values, "token": top.indices}
 
-        found = read_model(run, store, rows, likeliest)
+        found = read_model(run, store, rows, likeliest, steering)
         row, rank = np.indices(found["token"].shape).reshape(2, -1)
         token = pl.Series(names.tokens).gather(found["token"].ravel())
         return keys[row].with_columns(rank=rank + 1, token=token, probability=found["probability"].ravel())
-    return keys.with_columns(embedding=read_model(run, store, rows, lambda encoded: {"state": encoded.state})["state"])
+    return keys.with_columns(
+        embedding=read_model(run, store, rows, lambda encoded: {"state": encoded.state}, steering)["state"]
+    )

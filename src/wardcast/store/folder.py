@@ -39,6 +39,8 @@ class Store:
     outcomes: Outcomes
     codes: Codes
     codebook: dict[str, Any]  # definitions, vocabulary and bins: all that is needed to prepare other data alike
+    code_names: list[str]  # of the rows of `codes`
+    token_names: list[str]  # the same, as they appear in tokens
     splits: list[str]
     counts: dict[str, int]  # what became of every input row
     simulated: bool
@@ -122,10 +124,26 @@ class StoreWriter:
                 with (self.folder / f"{column}.bin").open("ab") as file:
                     file.write(raw)
 
-    def finish(self, codebook: dict[str, Any], splits: list[str], counts: dict[str, int], simulated: bool) -> None:
+    def finish(
+        self,
+        codebook: dict[str, Any],
+        code_names: dict[str, str],
+        splits: list[str],
+        counts: dict[str, int],
+        simulated: bool,
+    ) -> None:
+        """`code_names` gives each code's name in tokens."""
         digests = {column: digest.hexdigest() for column, digest in self.digests.items()}
-        fingerprint = hashlib.sha256(json.dumps([digests, codebook, splits], sort_keys=True).encode()).hexdigest()
-        content = {"fingerprint": fingerprint, "simulated": simulated, "splits": splits, "counts": counts}
+        fingerprint = hashlib.sha256(
+            json.dumps([digests, codebook, list(code_names), splits], sort_keys=True).encode()
+        ).hexdigest()
+        content: dict[str, Any] = {
+            "fingerprint": fingerprint,
+            "simulated": simulated,
+            "splits": splits,
+            "counts": counts,
+        }
+        content |= {"code_names": list(code_names), "token_names": list(code_names.values())}
         write_document(
             self.folder / MARKER, "store", VERSION, content | {"columns": self.columns, "codebook": codebook}
         )

@@ -15,6 +15,9 @@ class Channel(Definition):
     labels: list[str]
     centre: float
     scale: float
+    low: float  # the 1st percentile
+    high: float  # the 99th
+    distinct: int  # values, at four significant digits
 
 
 def clinical_bins(registry: Registry, signal: str) -> tuple[list[float], list[str]] | None:
@@ -51,4 +54,10 @@ def fit_channel(values: np.ndarray, counts: np.ndarray, bins: tuple[list[float],
         bins = edges, [f"Q{rank + 1}" for rank in range(len(edges) + 1)]
     deviation = float(np.sqrt(np.average((values - np.average(values, weights=counts)) ** 2, weights=counts)))
     scale = max((high - low) / 1.349 or deviation or 1.0, 1e-3 * abs(median), 1e-6)
-    return Channel(edges=bins[0], labels=bins[1], centre=median, scale=min(scale, float(np.finfo(np.float32).max)))
+    # A rare result, such as a positive binary test, must not be clipped into the common one.
+    least, most = np.quantile(values, [0.01, 0.99], weights=counts, method="inverted_cdf").tolist()
+    least, most = (least, most) if least < most else (values.min(), values.max())
+    scale = min(scale, float(np.finfo(np.float32).max))
+    return Channel(
+        edges=bins[0], labels=bins[1], centre=median, scale=scale, low=least, high=most, distinct=len(values)
+    )

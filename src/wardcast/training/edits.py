@@ -15,9 +15,18 @@ def keep_events(timeline: Timeline, keep: np.ndarray) -> Timeline:
 
 def hide_signals(timeline: Timeline, rate: float, seed: int, epoch: np.ndarray, subject_id: np.ndarray) -> Timeline:
     """Hide each signal with probability `rate`, for a subject's whole record. `epoch` and `subject_id` are per step."""
-    record = _scramble(_scramble(_scramble(np.full(len(epoch), seed)) ^ epoch) ^ subject_id)
+    record = _record_key(seed, epoch, subject_id)
     draw = _scramble(np.repeat(record, np.diff(timeline.offsets)) ^ timeline.signal) & 0xFFFFFF
     return keep_events(timeline, (timeline.signal < 0) | (draw >= rate * 0x1000000))
+
+
+def draws(seed: int, epoch: np.ndarray, subject_id: np.ndarray, key: np.ndarray | int) -> np.ndarray:
+    """Uniform in [0, 1). Keys from 0 up are the signals'."""
+    return (_scramble(_record_key(seed, epoch, subject_id) ^ key) & 0xFFFFFF) / 0x1000000
+
+
+def _record_key(seed: int, epoch: np.ndarray, subject_id: np.ndarray) -> np.ndarray:
+    return _scramble(_scramble(_scramble(np.full(len(epoch), seed)) ^ epoch) ^ subject_id)
 
 
 def _scramble(key: np.ndarray) -> np.ndarray:

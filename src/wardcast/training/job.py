@@ -15,11 +15,12 @@ from wardcast.history import Panel
 from wardcast.model.settings import Names
 from wardcast.store import FAMILIES, NEVER, EndReason, Store, choose_tasks
 from wardcast.training.feed import Feed
-from wardcast.training.loop import Phase, Trainer
-from wardcast.training.objective import forecast_terms
+from wardcast.training.loop import Trainer
+from wardcast.training.objective import Objective
+from wardcast.training.phases import phases_for
 from wardcast.training.settings import Settings, require_edges
-from wardcast.training.stream import TrainingFeed
-from wardcast.training.targets import TargetReader
+from wardcast.training.spelling import fit_tokens
+from wardcast.training.stream import TrainingFeed, usable, usable_lengths
 
 log = logging.getLogger(__name__)
 TUNING_POSITIONS = 200_000  # scored at each check
@@ -41,18 +42,21 @@ def train_run(store: Store, settings: Settings, folder: Path, *, resume: bool, o
             digests = np.unique(store.subject_digests(np.concatenate([train, tuning])))
             runs.write_tensors(draft / runs.SUBJECTS, {"digests": torch.from_numpy(digests)}, {})
     feed = trainer.feed.feed
-    tuning = _sample(tuning, feed.lengths, TUNING_POSITIONS)
-    trainer.fit(folder, lambda: feed.single_pass(tuning))
+    tuning = _sample(usable(feed, tuning, "tuning"), _read_lengths(feed), TUNING_POSITIONS)
+    trainer.fit(folder, lambda: trainer.feed.tuning_pass(tuning))
     runs.finish_run(folder, trainer.network, trainer.notes["best_step"])
 
 
 def plan(store: Store, settings: Settings) -> tuple[runs.Manifest, Trainer]:
     """The run that these settings ask for on this data, at step 0."""
     train, tuning = store.fitting_subjects()
-    feed = Feed(store, by_event=settings.step == "event", history=settings.history)
-    positions = int(feed.lengths[train].sum())
-    settings = settings.sized_for(positions)
-    names, left_out = _choose_names(store, train, settings)
+    tokens = fit_tokens(store, settings)
+    feed = Feed(store, settings, tokens)
+    train = usable(feed, train, "training")
+    positions = int(_read_lengths(feed)[train].sum())
+    # The size does not depend on the arm, so that arms can be compared.
+    feed.settings = settings = settings.sized_for(int(store.subjects.step_count[train].sum()))
+    names, left_out = _choose_names(store, train, settings, tokens)
     data = {
         "fingerprint": store.fingerprint,
         "simulated": store.simulated,
@@ -69,19 +73,21 @@ def plan(store: Store, settings: Settings) -> tuple[runs.Manifest, Trainer]:
         stride = max(1, int(feed.lengths[sample].sum()) // KNOT_ROWS)
         rows = [chunk.inputs.history[np.flatnonzero(chunk.slots.real)[::stride]] for chunk in feed.single_pass(sample)]
         network.embedding.history.fit(torch.cat(rows))
-    schedule, targets = settings.train, TargetReader(feed, names)
-    steps = math.ceil((schedule.epochs or 1) * positions / (schedule.lanes * schedule.chunk_steps))
-    steps = min(steps, settings.max_steps or steps)
-    phase = Phase(steps, int(schedule.warmup_share * steps), schedule.learning_rate, asdict(schedule.loss))
-    return manifest, Trainer(
-        network,
-        TrainingFeed(feed, train, settings),
-        lambda network, encoded, chunk: forecast_terms(network, encoded, targets.read(chunk)),
-        [phase],
-    )
+    schedule = settings.train
+    per_epoch = len(train) if settings.reads_whole_records else positions / schedule.chunk_steps
+    steps = math.ceil((schedule.epochs or 1) * per_epoch / (schedule.lanes * schedule.accumulate))
+    phases = phases_for(settings, min(steps, settings.max_steps or steps))
+    return manifest, Trainer(network, TrainingFeed(feed, train), Objective(network, feed, train), phases)
 
 
-def _choose_names(store: Store, train: np.ndarray, settings: Settings) -> tuple[Names, dict[str, str]]:
+def _read_lengths(feed: Feed) -> np.ndarray:
+    lengths = usable_lengths(feed)
+    return lengths.clip(max=feed.settings.model.max_context) if feed.settings.reads_whole_records else lengths
+
+
+def _choose_names(
+    store: Store, train: np.ndarray, settings: Settings, tokens: list[str]
+) -> tuple[Names, dict[str, str]]:
     book = store.codebook
     in_train = np.isin(store.visits.subject, train)
     onset, _, reason, entry, leaves = (table[in_train] for table in store.outcomes)
@@ -93,16 +99,22 @@ def _choose_names(store: Store, train: np.ndarray, settings: Settings) -> tuple[
     if settings.alerts is None and settings.task_set is None:
         alerts = [name for name in alerts if not defined[name]["good"]]
         left_out = {name: why for name, why in left_out.items() if not defined[name]["good"]}
+    if settings.objective == "masked":
+        alerts, supported, left_out = [], [], {}
     for name in alerts:
         require_edges(defined[name]["horizons_hours"], f"Alert event {name}, horizons_hours")
     missing = book["coverage"]["concepts_missing"]
     concepts, _ = choose_tasks(book, "concepts", settings.task_set, settings.concepts, missing)
+    if not concepts and (settings.train.steering.phases or settings.train.concepts.first_stage):
+        raise WardcastError(
+            "Steering and two-stage training need concepts, and this data has none. `wardcast check` says why."
+        )
     names = Names(
-        tokens=book["vocabulary"]["tokens"],
+        tokens=tokens,
         kinds=[*book["panel"]["registry"], *FAMILIES],
         channels=list(book["vocabulary"]["channels"]),
         history=Panel(**book["panel"]).columns if settings.history else [],
-        concepts=concepts if settings.bottleneck == "decomposed" else [],
+        concepts=concepts if settings.bottleneck != "none" else [],
         alerts=alerts,
         auxiliary=[
             name

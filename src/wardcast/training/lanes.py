@@ -14,7 +14,8 @@ class Slots(NamedTuple):
     subject: np.ndarray  # row of the store's subjects
     offset: np.ndarray  # position within the subject's record
     epoch: np.ndarray
-    real: np.ndarray  # false where a finite pass has run out of subjects
+    real: np.ndarray  # whether its output counts: not where a pass has run out, nor inside a record that is read whole
+    starts: np.ndarray | None = None  # where each record begins, if that need not be at offset 0
 
 
 class ShuffledLanes:

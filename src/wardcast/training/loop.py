@@ -7,8 +7,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -16,35 +16,17 @@ from torch import Tensor
 
 from wardcast import progress
 from wardcast.errors import WardcastError
-from wardcast.model.backbone import BlockState
-from wardcast.model.network import Encoded, Network
+from wardcast.model.network import Network
 from wardcast.runs import CHECKPOINT, read_tensors, write_log, write_tensors
 from wardcast.training.feed import Chunk
-from wardcast.training.objective import Term
+from wardcast.training.objective import Objective
 from wardcast.training.optimiser import FlatAdamW
-from wardcast.training.stream import TrainingFeed, encode_chunks
+from wardcast.training.phases import Phase
+from wardcast.training.stream import TrainingFeed, carrying
+from wardcast.training.terms import Term
 
-Objective = Callable[[Network, Encoded, Chunk], dict[str, Term]]
 log = logging.getLogger(__name__)
 LOG_POINTS = 100
-
-
-@dataclass(frozen=True)
-class Phase:
-    steps: int
-    warmup_steps: int
-    learning_rate: float
-    loss_weights: dict[str, float]
-
-    def rate_at(self, step: int) -> float:
-        """A linear rise, then half a cosine down to zero."""
-        if step < self.warmup_steps:
-            return self.learning_rate * (step + 1) / self.warmup_steps
-        return (
-            self.learning_rate
-            * (1 + math.cos(math.pi * (step - self.warmup_steps) / (self.steps - self.warmup_steps)))
-            / 2
-        )
 
 
 class Trainer:
@@ -53,7 +35,7 @@ class Trainer:
     def __init__(self, network: Network, feed: TrainingFeed, objective: Objective, phases: Sequence[Phase]) -> None:
         self.network, self.feed, self.objective, self.phases = network, feed, objective, phases
         self.optimiser = FlatAdamW(network, feed.settings.train.weight_decay)
-        self.carried = network.backbone.initial_state(feed.settings.train.lanes)
+        self.carried = network.backbone.initial_state(feed.chunk_lanes)
         self.steps = sum(phase.steps for phase in phases)
         self.best_weights = self.optimiser.weights.clone()
         self.notes: dict[str, Any] = {"step": 0, "best_step": 0, "best_loss": math.inf, "log": [], "unlogged": []}
@@ -62,42 +44,58 @@ class Trainer:
     def step(self) -> int:
         return self.notes["step"]
 
-    def train_step(self) -> None:
-        phases, step = iter(self.phases), self.step
+    def _phase_at(self, step: int) -> tuple[Phase, int]:
+        """And the step within it."""
+        phases = iter(self.phases)
         while step >= (phase := next(phases)).steps:
             step -= phase.steps
+        return phase, step
+
+    def train_step(self) -> None:
+        phase, step = self._phase_at(self.step)
         torch.default_generator.manual_seed(hash((self.feed.settings.seed, self.step)))
-        chunk = next(self.feed)
-        encoded, self.carried = self.network(chunk.inputs, self.carried)
-        means = {name: term.mean for name, term in self.objective(self.network, encoded, chunk).items()}
-        losses = torch.stack(list(means.values()))
-        loss = losses @ torch.tensor([phase.loss_weights[name] for name in means])
-        if not loss.isfinite():
-            raise WardcastError(
-                f"The loss is not finite at step {self.step}. Train again with a lower train.learning_rate."
-            )
-        self.optimiser.step(loss, phase.rate_at(step), self.step)
+        parts, grad = self.feed.settings.train.accumulate, None
+        for _ in range(parts):
+            terms, self.carried = self.objective(next(self.feed), self.carried, phase, self.step)
+            losses = torch.stack([term.mean for term in terms.values()])
+            loss = losses @ torch.tensor([phase.loss_weights[name] / parts for name in terms])
+            part = self.optimiser.gradient(loss, phase.frozen)
+            grad = part if grad is None else grad.add_(part)
+            if not (loss + grad.sum()).isfinite():
+                raise WardcastError(
+                    f"The loss is not finite at step {self.step}. The last checkpoint is kept. "
+                    "Train again with a lower train.learning_rate."
+                )
+            self.notes["unlogged"].append(dict(zip(terms, losses.tolist(), strict=True)))
+        assert grad is not None
+        self.optimiser.step(grad, phase.rate_at(step), self.step, phase.frozen)
         self.notes["step"] += 1
-        self.notes["unlogged"].append(losses.tolist())
         if self._due(LOG_POINTS):
-            recent = torch.tensor(self.notes["unlogged"]).mean(0).tolist()
-            self.notes["log"].append({"step": self.step, "split": "train", **dict(zip(means, recent, strict=True))})
+            recent = self.notes["unlogged"]
+            means = {name: fmean(losses[name] for losses in recent if name in losses) for name in recent[-1]}
+            self.notes["log"].append({"step": self.step, "split": "train", **means})
             self.notes["unlogged"] = []
 
     def check(self, chunks: Iterable[Chunk]) -> None:
-        """Score the tuning data, and keep the weights if they are the best so far."""
+        """Score the tuning data, and keep the weights if they are the best of the last phase so far."""
         totals: dict[str, Term] = defaultdict(lambda: Term(torch.zeros(()), 0))
         self.network.eval()
-        with torch.no_grad():
-            for chunk, encoded in encode_chunks(self.network, chunks):
-                for name, term in self.objective(self.network, encoded, chunk).items():
-                    totals[name] = Term(totals[name].total + term.total, totals[name].size + term.size)
+        for _, terms in carrying(self.network, chunks, self.objective):
+            for name, term in terms.items():
+                totals[name] = Term(totals[name].total + term.total, totals[name].size + term.size)
         self.network.train()
         losses = {name: float(term.mean) for name, term in totals.items() if term.size}
+        if not all(map(math.isfinite, losses.values())):
+            raise WardcastError(
+                f"The tuning loss is not finite at step {self.step}. The last checkpoint is kept. "
+                "Train again with a lower train.learning_rate."
+            )
         self.notes["log"].append({"step": self.step, "split": "tuning", **losses})
-        # The alerts are what the run is for. Without any, it is judged on the next events.
-        loss = losses.get("hazard", losses.get("next_event", 0.0))
-        if loss <= self.notes["best_loss"]:
+        # The alerts are what the run is for. Without any, it is judged on the next events, or on the masked ones.
+        weights = self.phases[-1].loss_weights
+        masked = sum(weights[name] * losses.get(name, 0.0) for name in ("masked_token", "masked_value"))
+        loss = losses.get("hazard", losses.get("next_event", masked))
+        if loss <= self.notes["best_loss"] and self.step > self.steps - self.phases[-1].steps:
             self.notes |= {"best_loss": loss, "best_step": self.step}
             self.best_weights = self.optimiser.weights.clone()
 
@@ -143,7 +141,7 @@ class Trainer:
         self.optimiser.load_state_dict(groups["optimiser"])
         self.feed.load_state_dict(groups["feed"])
         self.best_weights = groups["best"]["weights"]
-        self.carried = [BlockState(**groups[f"block{layer}"]) for layer in range(len(self.carried))]
+        self.carried = [type(block)(**groups[f"block{layer}"]) for layer, block in enumerate(self.carried)]
         write_log(folder, self.notes["log"])
 
 

@@ -1,75 +1,82 @@
-"""The forecasting objective: one named term for each thing that the network is asked."""
+"""What a network is asked in training: one named term for each thing."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from functools import cached_property
 
+import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import logsigmoid
 
-from wardcast.model.heads import GAP_BINS
-from wardcast.model.kernels.losses import hazard_loss, next_event_loss
+from wardcast.model.concepts import Intervention, Teaching
 from wardcast.model.network import Encoded, Network
-from wardcast.training.targets import Targets
-
-# Neighbouring positions say nearly the same about the unnamed concepts, which are all that the regularisers train.
-REGULARISED_EVERY = 4
-
-
-class Term(NamedTuple):
-    """A sum and the count to divide it by, kept apart so that chunks and workers add up exactly."""
-
-    total: Tensor
-    size: float
-
-    @property
-    def mean(self) -> Tensor:
-        return self.total / max(self.size, 1)
+from wardcast.model.stack import Carried
+from wardcast.model.steering import direction
+from wardcast.training.feed import Chunk, Feed
+from wardcast.training.forecasting import concept_terms, forecast_terms
+from wardcast.training.lifted import lifted_tokens
+from wardcast.training.masking import Masker, masked_terms
+from wardcast.training.phases import Phase
+from wardcast.training.targets import TargetReader, Targets
+from wardcast.training.terms import Term
 
 
-def forecast_terms(network: Network, encoded: Encoded, targets: Targets) -> dict[str, Term]:
-    heads = network.heads
-    forecast, has_next, steps = heads(encoded.parts), targets.has_next.float(), float(targets.has_next.sum())
+class Objective:
+    def __init__(self, network: Network, feed: Feed, subjects: np.ndarray) -> None:
+        self.network, self.feed, self.subjects, self.settings = network, feed, subjects, feed.settings
+        self.targets = TargetReader(feed, network.names)
+        self.masker = Masker(feed) if feed.settings.objective == "masked" else None
 
-    # The gap's bin is a hit and each earlier one a miss. The open tail is certain once it is reached.
-    bins, gap_bin = torch.arange(GAP_BINS), targets.gap_bin[:, None]
-    scored = ((bins <= gap_bin) & (bins < GAP_BINS - 1)) * has_next[:, None]
-    gap = binary_cross_entropy_with_logits(forecast.gap, (bins == gap_bin).float(), scored, reduction="sum")
-    next_event = next_event_loss(
-        heads.next_event(forecast.state),
-        heads.next_event_bias,
-        targets.gap_bin,
-        targets.member_offsets,
-        targets.members,
-    )
-    terms = {
-        "next_event": Term(next_event, steps),
-        "next_time": Term(gap, steps),
-        "next_size": Term(cross_entropy(forecast.size, targets.size_bin, reduction="none") @ has_next, steps),
-    }
+    def __call__(
+        self, chunk: Chunk, carried: Sequence[Carried], phase: Phase | None = None, step: int = 0
+    ) -> tuple[dict[str, Term], list[Carried]]:
+        """Without a `phase`, the network is only scored: nothing is taught or pushed."""
+        network, targets = self.network, self.targets.read(chunk)
+        if phase and phase.steers:
+            return self._steered(chunk, carried, targets)
+        inputs, hidden = self.masker.mask(chunk) if self.masker else (chunk.inputs, None)
+        teaching = self._teaching(targets, phase, step) if phase else None
+        encoded, carried = network(inputs, carried, teaching=teaching)
+        terms = masked_terms(network, encoded, hidden) if hidden else forecast_terms(network, encoded, targets)
+        terms |= concept_terms(network, encoded, targets)
+        if network.training and network.embedding.history is not None:
+            terms["history_sparsity"] = Term(network.embedding.history.sparsity(), 1)
+        return terms, list(carried)
 
-    if heads.curves:
-        onset, leaving, auxiliary = hazard_loss(forecast.hazards, targets.bins_survived, targets.hit).tensor_split(
-            [heads.alerts, 2 * heads.alerts]
-        )
-        at_risk = targets.at_risk.sum(0).tolist()
-        if len(onset):
-            terms["hazard"] = Term(onset.sum(), sum(at_risk[: heads.alerts]))
-            terms["leaving"] = Term(leaving.sum(), sum(at_risk[: heads.alerts]))
-        if len(auxiliary):
-            terms["auxiliary_hazard"] = Term(auxiliary.sum(), sum(at_risk[heads.alerts :]))
+    def _teaching(self, targets: Targets, phase: Phase, step: int) -> Teaching:
+        """The chance of forcing moves along a cosine for the named part, and along a line for the other."""
+        chosen, labels = self.settings.train.concepts, (targets.ever, targets.observed, targets.labelled)
+        if phase.gives_labels:
+            return Teaching(*labels, forcing_named=1, randint=1)
+        share, change = min(step / chosen.forcing_steps, 1), chosen.forcing_end - chosen.forcing_start
+        named = chosen.forcing_start + change * (1 - math.cos(math.pi * share)) / 2
+        return Teaching(*labels, named, chosen.forcing_start + change * share, chosen.randint)
 
-    if network.concepts is not None and (readout := encoded.readout) is not None:
-        labelled = targets.labelled.float()[:, None]
-        concept = binary_cross_entropy_with_logits(readout.logits, targets.ever, targets.observed, reduction="sum")
-        observed = binary_cross_entropy_with_logits(readout.observed, targets.observed, labelled, reduction="sum")
-        terms["concept"] = Term(concept, float(targets.observed.sum()))
-        terms["observability"] = Term(observed, float(labelled.sum()) * targets.observed.shape[1])
-        if network.training:
-            sample = targets.labelled.nonzero()[::REGULARISED_EVERY, 0]
-            reconstruction, independence = network.concepts.regularisers(
-                encoded.state.detach()[sample], targets.ever[sample]
-            )
-            terms |= {"reconstruction": Term(reconstruction, 1), "independence": Term(independence, 1)}
-    if network.training and network.embedding.history is not None:
-        terms["history_sparsity"] = Term(network.embedding.history.sparsity(), 1)
-    return terms
+    @cached_property
+    def lifted(self) -> dict[str, np.ndarray]:
+        return lifted_tokens(self.feed, self.subjects, self.network.names.concepts)
+
+    def _steered(
+        self, chunk: Chunk, carried: Sequence[Carried], targets: Targets
+    ) -> tuple[dict[str, Term], list[Carried]]:
+        """One concept is pushed wherever it has triggered. Its readout and its tokens should answer."""
+        network, chosen = self.network, self.settings.train.steering
+        column = int(torch.multinomial(targets.ever.amax(0) + 1e-30, 1))
+        concept, pushed = network.names.concepts[column], targets.ever[:, column] > 0
+        along = direction(network, concept)
+        if chosen.strength is not None:
+            along = along * chosen.strength / (network.heads.next_event.weight.detach() @ along).max().clamp(min=0.01)
+        push = Intervention(stream=(pushed[:, None] * along).view(*chunk.inputs.starts.shape, -1))
+        encoded, carried = network(chunk.inputs, carried, push)
+        # Forecasts that are scored under the push teach the heads to ignore it.
+        scored = targets if chosen.score_pushed else self.targets.read(chunk, leave_out=pushed.numpy())
+        return forecast_terms(network, encoded, scored) | self._answers(encoded.take(pushed), column), list(carried)
+
+    def _answers(self, pushed: Encoded, column: int) -> dict[str, Term]:
+        assert pushed.readout is not None
+        heads, tokens = self.network.heads, torch.from_numpy(self.lifted[self.network.names.concepts[column]])
+        forecast = heads(pushed.parts)
+        logits = heads.next_event(forecast.state) + heads.gap_probabilities(forecast).detach() @ heads.next_event_bias
+        express = -logits.log_softmax(1)[:, tokens].logsumexp(1).sum() if len(tokens) else torch.zeros(())
+        respond = -logsigmoid(pushed.readout.logits[:, column]).sum()
+        return {"respond": Term(respond, len(logits)), "express": Term(express, len(logits))}

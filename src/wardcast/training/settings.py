@@ -1,12 +1,23 @@
 """The settings of a run."""
 
+import re
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from datetime import date
+from typing import Any, Literal
 
 from wardcast.errors import WardcastError
 from wardcast.model.heads import EDGE_HOURS
-from wardcast.model.settings import PRESETS, ModelSettings, bounded
+from wardcast.model.settings import Arm, bounded
 from wardcast.store import LabelSettings
+from wardcast.training.conflicts import conflicts
+
+Preset = Literal["tiny", "small", "base", "large", "odyssey-mixture", "odyssey-decomposed", "bonsai"]
+SIZES = {
+    "tiny": {"width": 64, "layers": 2, "state_size": 16},
+    "small": {"width": 128, "layers": 2, "state_size": 32},
+    "base": {"width": 256, "layers": 8, "state_size": 64},
+    "large": {"width": 512, "layers": 12, "state_size": 128},
+}
 
 
 def require_edges(horizons_hours: list[float], where: str) -> None:
@@ -20,14 +31,40 @@ class LossWeights:
     next_event: float = bounded(0.3, ge=0)
     next_time: float = bounded(0.1, ge=0)
     next_size: float = bounded(0.1, ge=0)
+    next_value: float = bounded(0.3, ge=0)
     hazard: float = bounded(1.0, ge=0)
     leaving: float = bounded(0.1, ge=0)
     auxiliary_hazard: float = bounded(0.0, ge=0)
+    masked_token: float = bounded(1.0, ge=0)
+    masked_value: float = bounded(1.0, ge=0)
     concept: float = bounded(0.5, ge=0)
     observability: float = bounded(0.1, ge=0)
     reconstruction: float = bounded(1.0, ge=0)
     independence: float = bounded(1.0, ge=0)
+    orthogonality: float = bounded(0.1, ge=0)
+    respond: float = bounded(1.0, ge=0)
+    express: float = bounded(1.0, ge=0)
     history_sparsity: float = bounded(1e-3, ge=0)
+
+
+@dataclass(frozen=True)
+class TeachingSettings:
+    supervision: Literal["steps", "visit_end"] = "steps"
+    forcing_start: float = bounded(0.0, ge=0, le=1)
+    forcing_end: float = bounded(0.0, ge=0, le=1)
+    forcing_steps: int = bounded(4500, ge=1)
+    randint: float = bounded(0.25, ge=0, le=1)
+    first_stage: float = bounded(0.0, ge=0, lt=1)  # the share of the steps in which only the concepts are trained
+    unfrozen_blocks: int = bounded(0, ge=0)  # of the backbone's top, in the second stage
+
+
+@dataclass(frozen=True)
+class SteeringSettings:
+    phases: int = bounded(0, ge=0, le=1000)
+    steps: int = bounded(250, ge=1)  # in each
+    learning_rate: float = bounded(1e-4, gt=0, le=1)
+    strength: float | None = bounded(None, gt=0, le=100)  # None: a push of unit length
+    score_pushed: bool = False  # forecasts are trained at the pushed positions too
 
 
 @dataclass(frozen=True)
@@ -35,22 +72,50 @@ class TrainSettings:
     epochs: float | None = bounded(None, gt=0, le=10_000)  # None: chosen from the size of the data
     lanes: int = bounded(0, ge=0, le=4096)  # 0: chosen from the size of the model
     chunk_steps: int = bounded(128, ge=1, le=65_536)
+    accumulate: int = bounded(1, ge=1, le=4096)  # chunks in one step
     learning_rate: float = bounded(4e-3, gt=0, le=1)
+    schedule: Literal["cosine", "constant"] = "cosine"
     warmup_share: float = bounded(0.05, ge=0, lt=1)
     weight_decay: float = bounded(0.1, ge=0, le=10)
     hide_signals: float = bounded(0.05, ge=0, lt=1)
+    mask_share: float = bounded(0.15, gt=0, lt=1)
     checks: int = bounded(10, ge=1)
     loss: LossWeights = field(default_factory=LossWeights)
+    concepts: TeachingSettings = field(default_factory=TeachingSettings)
+    steering: SteeringSettings = field(default_factory=SteeringSettings)
 
 
 @dataclass(frozen=True)
-class Settings:
-    preset: Literal["tiny", "small", "base", "large"] | None = None  # None: chosen from the size of the data
-    backbone: Literal["hybrid"] = "hybrid"
-    values: Literal["token"] = "token"
-    bottleneck: Literal["decomposed", "none"] = "decomposed"
-    objective: Literal["forecast"] = "forecast"
-    step: Literal["bundle", "event"] = "bundle"
+class SequenceSettings:
+    """How the model's copy of the records is edited. Labels and baselines see them unedited."""
+
+    exclude: str | None = None  # a regular expression
+    aggregate: str | None = None  # likewise
+    aggregate_by: Literal["first", "last", "mean", "median", "sum", "min", "max"] = "mean"
+    aggregate_hours: float = bounded(0.0, ge=0, le=1e6)  # 0: at each timestamp
+    code_map: dict[str, str] = field(default_factory=dict)
+    cut_offs: dict[str, int] = field(default_factory=dict)  # by prefix: how many letters of the code stay
+    separators: bool = False
+    min_length: int = bounded(0, ge=0)  # positions beyond the background, for a subject to train
+    before: str | None = None  # masked modelling learns from what precedes this date
+
+    def __post_init__(self) -> None:
+        for key, read in (("exclude", re.compile), ("aggregate", re.compile), ("before", date.fromisoformat)):
+            try:
+                if (given := getattr(self, key)) is not None:
+                    read(given)
+            except (re.error, ValueError) as error:
+                wanted = "a date such as 2022-01-01" if key == "before" else "a regular expression"
+                raise WardcastError(f"Setting sequence.{key}: {error}. Give {wanted}.") from error
+        if short := [prefix for prefix, length in self.cut_offs.items() if length < max(len(prefix), 1)]:
+            raise WardcastError(
+                f'Setting sequence.cut_offs: "{short[0]}" must keep its prefix, which the length includes.'
+            )
+
+
+@dataclass(frozen=True)
+class Settings(Arm):
+    preset: Preset | None = None  # None: chosen from the size of the data
     history: bool = True
     seed: int = bounded(0, ge=0, lt=2**31)
     max_steps: int | None = bounded(None, ge=1)
@@ -59,16 +124,21 @@ class Settings:
     concepts: list[str] | None = None  # None: those of the task set, or all, that the data supports
     horizons_hours: list[float] = field(default_factory=lambda: [8.0, 24.0, 72.0])
     labels: LabelSettings = field(default_factory=LabelSettings)
-    model: ModelSettings = field(default_factory=ModelSettings)
+    sequence: SequenceSettings = field(default_factory=SequenceSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
 
     def __post_init__(self) -> None:
         require_edges(self.horizons_hours or [0], "Setting horizons_hours")
+        for conflict in conflicts(self):
+            raise WardcastError(f"Setting {conflict}")
 
     def sized_for(self, positions: int) -> "Settings":
         """With every size and the length of training filled in, for a training split of so many positions."""
         preset = self.preset or ("tiny" if positions < 300_000 else "small")
-        sizes = {name: size for name, size in PRESETS[preset].items() if getattr(self.model, name) is None}
+        sizes: dict[str, Any] = {
+            name: size for name, size in SIZES.get(preset, {}).items() if getattr(self.model, name) is None
+        }
+        sizes.setdefault("state_size", self.model.state_size or 64)
         epochs = self.train.epochs or min(8, max(2, round(3.2e6 / positions, 1)))
         # Larger batches run faster per position, but leave small data too few steps.
         train = replace(self.train, epochs=epochs, lanes=self.train.lanes or (16 if preset == "tiny" else 32))

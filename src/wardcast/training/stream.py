@@ -1,45 +1,93 @@
-"""Chunks through a network, with the state carried from each to the next."""
+"""Chunks for training and tuning, and their way through a network with the state carried from each to the next."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from wardcast.errors import WardcastError
 from wardcast.history import HistoryState
-from wardcast.model.backbone import BlockState
-from wardcast.model.network import Encoded, Network
+from wardcast.model.network import Network
+from wardcast.model.stack import Carried, take_lanes
 from wardcast.store import Timeline
-from wardcast.training.edits import hide_signals
+from wardcast.training.edits import draws, hide_signals
 from wardcast.training.feed import Chunk, Feed
 from wardcast.training.lanes import ShuffledLanes, Slots
-from wardcast.training.settings import Settings
+from wardcast.training.whole_records import one_pass_each, truncated
+
+Result = TypeVar("Result")
 
 
 @torch.no_grad()
-def encode_chunks(network: Network, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Encoded]]:
+def carrying(
+    network: Network, chunks: Iterable[Chunk], read: Callable[[Chunk, Sequence[Carried]], tuple[Result, list[Carried]]]
+) -> Iterator[tuple[Chunk, Result]]:
     """Run a single pass, whose later chunks may have fewer lanes."""
-    carried: list[BlockState] = []
+    carried: list[Carried] = []
     for chunk in chunks:
         lanes = len(chunk.slots.real)
-        carried = [BlockState(*(part[:lanes] for part in block)) for block in carried]
-        encoded, carried = network(chunk.inputs, carried or network.backbone.initial_state(lanes))
-        yield chunk, encoded
+        result, carried = read(chunk, take_lanes(carried, slice(lanes)) or network.backbone.initial_state(lanes))
+        yield chunk, result
+
+
+def usable_lengths(feed: Feed) -> np.ndarray:
+    """How many of each subject's positions may train or tune: those before the cut-off date, if they are enough."""
+    edits, subjects, lengths = feed.settings.sequence, feed.store.subjects, feed.lengths
+    if edits.before:
+        early = feed.store.steps.time < np.datetime64(edits.before, "us").astype(np.int64)
+        lengths = np.add.reduceat(feed.store.steps.size * early, subjects.first_step)
+    return lengths * (lengths - subjects.static_count * feed.by_event >= edits.min_length)
+
+
+def usable(feed: Feed, subjects: np.ndarray, purpose: str) -> np.ndarray:
+    if not len(kept := subjects[usable_lengths(feed)[subjects] > 0]):
+        raise WardcastError(f"No {purpose} subject is left by sequence.min_length and sequence.before. Loosen them.")
+    return kept
 
 
 class TrainingFeed:
-    """Endless shuffled chunks, with signals hidden at random. Its state can be saved and restored."""
+    """Endless shuffled chunks, with signals hidden at random. Its state can be saved and restored.
 
-    def __init__(self, feed: Feed, subjects: np.ndarray, settings: Settings) -> None:
-        self.feed, self.settings = feed, settings
-        self.lanes = ShuffledLanes(subjects, feed.lengths, settings.train.lanes, settings.seed)
-        self.history = feed.initial_state(settings.train.lanes)
+    Where the arm reads whole records, each of `train.lanes` is one record, and a chunk packs them into a single lane.
+    """
+
+    def __init__(self, feed: Feed, subjects: np.ndarray) -> None:
+        self.feed, self.settings, self.lengths = feed, feed.settings, usable_lengths(feed)
+        self.is_whole, lanes = feed.settings.reads_whole_records, feed.settings.train.lanes
+        self.lanes = ShuffledLanes(
+            subjects, self.lengths.clip(max=1) if self.is_whole else self.lengths, lanes, self.settings.seed
+        )
+        self.history = feed.initial_state(lanes)
+        self.chunk_lanes = 1 if self.is_whole else lanes
 
     def __next__(self) -> Chunk:
-        chunk, self.history = self.feed.read(self.lanes.take(self.settings.train.chunk_steps), self.history, self._hide)
+        slots = self.lanes.take(1 if self.is_whole else self.settings.train.chunk_steps)
+        if self.is_whole:
+            subject, epoch = slots.subject.ravel(), slots.epoch.ravel()
+            slots = truncated(self.feed, subject, self._cut(subject, epoch), epoch)
+        chunk, self.history = self.feed.read(slots, self.history, self._hide)
         return chunk
 
+    def tuning_pass(self, subjects: np.ndarray) -> Iterator[Chunk]:
+        if not self.is_whole:
+            return self.feed.single_pass(subjects)
+        return one_pass_each(self.feed, subjects, self._cut(subjects, np.zeros_like(subjects)))
+
+    def _cut(self, subject: np.ndarray, epoch: np.ndarray) -> np.ndarray:
+        """A forecast is learned at a random step of each record. Masked modelling reads all that it may."""
+        if self.settings.objective == "masked":
+            return self.lengths[subject]
+        subjects = self.feed.store.subjects
+        share = draws(self.settings.seed, epoch, subjects.subject_id[subject], -1)
+        step = subjects.first_step[subject] + (share * subjects.step_count[subject]).astype(np.int64)
+        return self.feed.length_through(subject, step)
+
     def _hide(self, timeline: Timeline, slots: Slots) -> Timeline:
+        # A value at a position of its own would outlive its hidden code, and a masked event must have a code.
+        if self.settings.values in ("discrete", "combined") or self.settings.objective == "masked":
+            return timeline
         subject_id = self.feed.store.subjects.subject_id[slots.subject.ravel()]
         return hide_signals(
             timeline, self.settings.train.hide_signals, self.settings.seed, slots.epoch.ravel(), subject_id

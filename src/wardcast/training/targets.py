@@ -20,16 +20,18 @@ class Targets(NamedTuple):
     size_bin: Tensor  # (positions,)
     member_offsets: Tensor  # (positions + 1,) into `members`
     members: Tensor  # the tokens of each position's next step
+    member_z: Tensor  # their standardised values; empty without a value head
     at_risk: Tensor  # (positions, events)
     bins_survived: Tensor  # (positions, hazard curves): whole time bins passed; 0 if not at risk
     hit: Tensor  # (positions, hazard curves): 1 if the curve's event happens in the bin after those
     labelled: Tensor  # (positions,) the position ends a step in a visit
+    supervised: Tensor  # (positions,) and its concepts are scored
     observed: Tensor  # (positions, concepts)
     ever: Tensor  # (positions, concepts)
 
 
 def hazard_targets(
-    time: np.ndarray, at_risk: np.ndarray, outcomes: Outcomes, alerts: int
+    time: np.ndarray, at_risk: np.ndarray, outcomes: Outcomes, alerts: int, competing: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """`bins_survived` and `hit`, in the order of the head's curves. The first `alerts` events have two curves.
 
@@ -40,7 +42,7 @@ def hazard_targets(
     wait = np.where(has_onset, outcomes.onset - 1, outcomes.follow_up_end) - time[:, None]
     survived = np.searchsorted(EDGES, wait, side="right") * at_risk
     ends = at_risk & (survived < len(EDGES))
-    onset, leaves = ends & has_onset, ends & ~has_onset & (outcomes.reason < EndReason.END_OF_DATA)
+    onset, leaves = ends & has_onset, ends & ~has_onset & (outcomes.reason < EndReason.END_OF_DATA) & competing
     # Whoever leaves in a bin has had no onset in it.
     passed = survived + leaves
     return (
@@ -59,11 +61,12 @@ class TargetReader:
         self.outcomes = [np.ascontiguousarray(column[:, self.events]) for column in outcomes]
         self.concepts = np.array([book["concepts"].index(name) for name in names.concepts], int)
 
-    def read(self, chunk: Chunk) -> Targets:
+    def read(self, chunk: Chunk, leave_out: np.ndarray | bool = False) -> Targets:
         feed, store, at = self.feed, self.feed.store, chunk.positions
         subject, offset, real = (
             column.ravel() for column in (chunk.slots.subject, chunk.slots.offset, chunk.slots.real)
         )
+        real, settings = real & np.logical_not(leave_out), feed.settings
         time, visit = store.steps.time[at.step], store.steps.visit[at.step]
 
         has_next = real & (offset + 1 < feed.lengths[subject])
@@ -79,15 +82,20 @@ class TargetReader:
             store.at_risk(at.step, self.events, time) & labelled[:, None] & (outcomes.reason != EndReason.EXCLUDED)
         )
         flags = store.steps.concepts[at.step][:, self.concepts] * labelled[:, None]
+        code, value, supervised = store.events.code[members], store.events.value[members], labelled
+        if settings.train.concepts.supervision == "visit_end":
+            supervised = labelled & ((store.steps.visit[following.step] != visit) | ~has_next)
         arrays = (
             has_next,
             np.searchsorted(EDGES, gap) + (gap > 0),
             np.searchsorted(SIZE_EDGES, following.size),
             member_offsets,
-            feed.tokens(store.events.code[members], store.events.value[members]),
+            feed.tokens(code, value),
+            feed.standardised(code, value) if settings.model.value_head else value[:0],
             at_risk,
-            *hazard_targets(time, at_risk, outcomes, self.alerts),
+            *hazard_targets(time, at_risk, outcomes, self.alerts, settings.model.hazards == "competing"),
             labelled,
+            supervised,
             (flags & ConceptFlag.OBSERVED.value > 0).astype(np.float32),
             (flags & ConceptFlag.EVER.value > 0).astype(np.float32),
         )

@@ -1,6 +1,7 @@
 # Our own codes, and those of eICU-MEDS: `LAB//name//unit` up to its 0.0.2, and `LAB//RESULT//name//unit` from 0.1.0.
 marked_by: ^(VITALS//A?PERIODIC//|ICU_ADMISSION//.+//(admit|readmit|transfer|stepdown/other)$)
 measurement: ^(LAB(//RESULT)?//|VITALS//A?PERIODIC//(BP//)?|GCS//|(?=URINE_OUTPUT$))(?P<item>.+?)(//(?P<unit>.+))?$
+has_pseudotime: true
 no_unit: UNK
 item_units: {CRP: mg/dL}
 roles:

@@ -1,6 +1,7 @@
 # The 2019 challenge has many of the same item names.
 marked_by: ^(VITALS//NI(SysABP|DiasABP|MAP)//|ICU_ADMISSION//(Coronary Care Unit|Cardiac Surgery Recovery Unit|(Medical|Surgical) ICU)$)
 measurement: ^(VITALS|LAB)//(?P<item>\w+)//(?P<unit>.+)$
+has_pseudotime: true
 # Ventilation is charted as it is checked, and has no end.
 roles: {ventilation_start: PROCEDURE//MechVent}
 course_hours: {ventilation: 8}

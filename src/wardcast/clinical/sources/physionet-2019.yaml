@@ -1,4 +1,5 @@
 measurement: ^(VITALS|LAB)//(?P<item>\w+)//(?P<unit>.+)$
+has_pseudotime: true
 # A septic record stops a few hours after onset, so its end says nothing about the other events.
 cut_short_by: sepsis
 items:

@@ -60,14 +60,14 @@ class _Normalise(torch.autograd.Function):
 
 
 class RMSNorm(nn.Module):
-    """`nn.RMSNorm` with eps 1e-5, for widths that are multiples of 64."""
+    """`nn.RMSNorm` with eps 1e-5. The kernel takes widths that are multiples of 64."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        if width % 64:
-            raise ValueError(f"RMSNorm needs a width that is a multiple of 64, not {width}.")
         self.weight = nn.Parameter(torch.ones(width))
 
     def forward(self, x: Tensor) -> Tensor:
         check_shape("The input", x, *x.shape[:-1], len(self.weight))
+        if len(self.weight) % 64:
+            return nn.functional.rms_norm(x, self.weight.shape, self.weight, 1e-5)
         return _Normalise.apply(x.reshape(-1, x.shape[-1]).contiguous(), self.weight).view(x.shape)
