@@ -28,7 +28,7 @@ class Wire(NamedTuple):
 
 class RoleReader:
     def __init__(self, rules: Rules, meanings: Meanings, data: Dataset) -> None:
-        wires = _wires(rules)
+        wires = wires_of(rules)
         self.role_type = pl.Enum(sorted({*meanings.roles, *(wire.role for wire in wires)}))
         types = (self.role_type, pl.Int32, pl.Float64, pl.Boolean, pl.Boolean)
         self.wires = pl.DataFrame(wires, dict(zip(Wire._fields, types, strict=True)), orient="row")
@@ -75,7 +75,7 @@ class RoleReader:
         return Marks(*(column.to_numpy(writable=True) for column in marks.select("subject", "time", "channel", value)))
 
 
-def _wires(rules: Rules) -> list[Wire]:
+def wires_of(rules: Rules) -> list[Wire]:
     excluding = {role for rule in rules.registry.concepts.values() for role in rule.unless}
     infusions, wires = rules.mapping.infusions, []
     dosed = infusions.drugs if infusions and infusions.has_doses else {}
