@@ -30,7 +30,7 @@ Location: TypeAlias = Path | str
 Data: TypeAlias = "Path | str | pl.DataFrame"
 Files: TypeAlias = Location | Sequence[Location]
 Site: TypeAlias = Literal["stream", "bottleneck"]
-What: TypeAlias = Literal["risks", "survival", "concepts", "next-events", "embeddings"]
+What: TypeAlias = Literal["risks", "survival", "concepts", "next-events", "rollouts", "futures", "embeddings"]
 
 
 def extract(
@@ -170,12 +170,14 @@ def train(
     """Train on MEDS data or a store. `settings` is a mapping or a YAML file.
 
     `resume` continues the run in `out` with the settings that it began with, or begins it if there is none.
+    The setting `init_from` names a finished run, whose weights and form the new one begins with.
     """
     from wardcast import runs
     from wardcast.clinical.own_files import read_definitions, with_same_rules
     from wardcast.settings import read_settings, resolve_settings
     from wardcast.store import open_store
     from wardcast.training.job import train_run
+    from wardcast.training.transfer import require_same_shape
 
     out = Path(out)
     require_apart(out, data)
@@ -188,7 +190,12 @@ def train(
         )
     resume = resume and begun
     given, manifest = read_settings(settings), runs.Manifest.load(out) if resume else None
-    chosen = resolve_settings(given, manifest.settings if manifest else None)
+    source = load(given["init_from"]) if isinstance(given.get("init_from"), str) and not resume else None
+    inherited = source.manifest.settings if source else None
+    chosen = resolve_settings(given, manifest.settings if manifest else None, inherited)
+    if source is not None:
+        require_apart(out, source.folder)
+        require_same_shape(source, chosen.sized_for(1))
     if not resume:
         require_free(out, overwrite=overwrite, marker=runs.MARKER)
     opened, files = _open(data), list(map(Path, _several(definitions)))
@@ -199,7 +206,8 @@ def train(
     else:
         rules = read_definitions(files, chosen.labels)
     with _stored(opened, out, definitions=rules) as store:
-        train_run(store, replace(chosen, labels=rules.registry.settings), out, resume=resume, overwrite=overwrite)
+        chosen = replace(chosen, labels=rules.registry.settings)
+        train_run(store, chosen, out, resume=resume, overwrite=overwrite, source=source)
     return runs.load_run(out)
 
 
@@ -213,21 +221,24 @@ def load(run: "Location | Run") -> "Run":
 def predict(
     run: "Location | Run", data: Data, out: Location | None = None, settings: "Given" = None, *, what: What = "risks",
     split: str | None = None, at: "Data | None" = None, definitions: Files = (), steer: str | None = None,
-    strength: float = 1, site: Site = "stream", overwrite: bool = False,
+    strength: float = 1, site: Site = "stream", samples: int = 64, seed: int = 0, overwrite: bool = False,
 ) -> "pl.DataFrame":  # fmt: skip
     """Forecasts at the landmarks of all subjects or of one `split`, or `at` MEDS label rows. `out` is parquet.
 
     `steer` names a concept to push the model along, with that `strength` and at that `site`.
+    `rollouts` and `futures` draw so many `samples` for each row, from that `seed`.
     """
     from wardcast.model import steering
     from wardcast.records import Dataset, read_label_rows
-    from wardcast.score import predictions
+    from wardcast.score import predictions, rollouts
     from wardcast.settings import read_settings, scoring_horizons
 
     if what not in get_args(What):
         raise WardcastError(f'There is no prediction named "{what}". {suggest(what, get_args(What))}')
     run, out = load(run), Path(out) if out is not None else None
     horizons = scoring_horizons(read_settings(settings), run.manifest.settings)
+    if what in rollouts.KINDS:
+        rollouts.require_sampling(run, samples, seed)
     push = None if steer is None else steering.steer(run.network, steer, strength, site)
     if out is not None:
         require_apart(out, data, at)
@@ -235,9 +246,13 @@ def predict(
     opened = _open(data)
     wanted = None if at is None else read_label_rows(_located(at), data=opened if isinstance(opened, Dataset) else None)
     with _stored(opened, out, run, split, _run_definitions(run, definitions)) as store:
-        discharges = what in ("risks", "survival") and run.manifest.asks_at_discharge
+        discharges = what in ("risks", "survival", *rollouts.KINDS) and run.manifest.asks_at_discharge
         rows = predictions.choose_rows(store, split, wanted, discharges=discharges)
-        frame = predictions.predict(run, store, rows, what, horizons, push)
+        if what in rollouts.KINDS:
+            sample = rollouts.rollouts if what == "rollouts" else rollouts.futures
+            frame = sample(run, store, rows, horizons, push, samples, seed)
+        else:
+            frame = predictions.predict(run, store, rows, what, horizons, push)
         simulated = store.simulated or run.manifest.data["simulated"]
     if isinstance(opened, Dataset):
         frame = _with_source_ids(frame, opened)

@@ -233,8 +233,8 @@ def train(
 def predict(
     run: RunFolder, data: Data, /, *, out: Path, what: api.What = "risks", split: str | None = None,
     at: Path | None = None, steer: str | None = None, strength: float = 1, site: api.Site = "stream",
-    own: Own = None, config: Config = None, pairs: Pairs = None, overwrite: Overwrite = False,
-    json: Json = False,
+    samples: int = 64, seed: int = 0, own: Own = None, config: Config = None, pairs: Pairs = None,
+    overwrite: Overwrite = False, json: Json = False,
 ) -> None:  # fmt: skip
     """Forecast at every landmark, or at given times.
 
@@ -254,6 +254,10 @@ def predict(
         Of that push; a negative one suppresses the concept.
     site
         Where the push enters.
+    samples
+        How many futures to draw for each row, with --what rollouts or futures.
+    seed
+        Of those draws.
     """
     with showing_progress():
         frame = api.predict(
@@ -267,6 +271,8 @@ def predict(
             steer=steer,
             strength=strength,
             site=site,
+            samples=samples,
+            seed=seed,
             definitions=own or (),
             overwrite=overwrite,
         )
