@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, pad, scaled_dot_product_attention
+from torch.nn.functional import gelu
 
+from wardcast.model.kernels.bidirectional import attend_both_ways
 from wardcast.model.kernels.linear import Linear
-from wardcast.model.rotary import rotate
 from wardcast.model.stack import Backbone
 
 GLOBAL_EVERY = 3
@@ -17,28 +16,6 @@ GLOBAL_BASE, LOCAL_BASE = 160_000, 10_000
 
 class NoState(NamedTuple):
     """A bidirectional block carries nothing: every chunk begins a record."""
-
-
-def attend_globally(queries: Tensor, keys: Tensor, values: Tensor, lengths: list[int]) -> Tensor:
-    """Each is (positions, heads, head width), and `lengths` divides the positions into records."""
-    records = zip(*(part.transpose(0, 1)[None].split(lengths, 2) for part in (queries, keys, values)), strict=True)
-    return torch.cat([scaled_dot_product_attention(*record)[0].transpose(0, 1) for record in records])
-
-
-def attend_locally(queries: Tensor, keys: Tensor, values: Tensor, record: Tensor) -> Tensor:
-    """Each block of REACH queries meets the keys of its own block and of the two beside it."""
-    count, spare = len(queries), -len(queries) % REACH
-    queries = pad(queries, (0, 0, 0, 0, 0, spare)).unflatten(0, (-1, REACH)).transpose(1, 2)
-
-    def with_neighbours(x: Tensor) -> Tensor:
-        blocks = pad(x, (0, 0, 0, 0, REACH, REACH + spare)).unflatten(0, (-1, REACH))
-        return torch.cat([blocks[:-2], blocks[1:-1], blocks[2:]], 1).transpose(1, 2)
-
-    owners = pad(record, (REACH, REACH + spare), value=-1).unfold(0, 3 * REACH, REACH)
-    is_near = (torch.arange(-REACH, 2 * REACH) - torch.arange(REACH)[:, None]).abs() <= REACH
-    mask = (owners[:, REACH:-REACH, None] == owners[:, None]) & is_near
-    attended = scaled_dot_product_attention(queries, with_neighbours(keys), with_neighbours(values), mask[:, None])
-    return attended.transpose(1, 2).flatten(0, 1)[:count]
 
 
 class ModernBertBlock(nn.Module):
@@ -60,15 +37,9 @@ class ModernBertBlock(nn.Module):
     def forward(self, x: Tensor, starts: Tensor, log_gap: Tensor, state: NoState) -> tuple[Tensor, NoState]:
         normed = self.attention_norm(x)
         x = normed if self.is_first else x  # the first norm is the embeddings', and lies on the residual path
-        record, firsts = starts.flatten().cumsum(0), starts.flatten().nonzero()[:, 0]
-        positions = torch.arange(len(record)) - firsts[record - 1]
-        turning, values = self.project_in(normed).view(len(record), 3 * self.heads, -1).split(2 * self.heads, 1)
-        queries, keys = rotate(turning, positions, GLOBAL_BASE if self.is_global else LOCAL_BASE).chunk(2, dim=1)
-        if self.is_global:
-            attended = attend_globally(queries, keys, values, record.bincount()[1:].tolist())
-        else:
-            attended = attend_locally(queries, keys, values, record)
-        x = x + self.project_out(attended.reshape(x.shape))
+        qkv = self.project_in(normed).view(starts.numel(), 3, self.heads, -1)
+        base, reach = (GLOBAL_BASE, None) if self.is_global else (LOCAL_BASE, REACH)
+        x = x + self.project_out(attend_both_ways(qkv, starts.flatten(), base, reach).view(x.shape))
         hidden, gate = self.expand(self.mlp_norm(x)).chunk(2, dim=2)
         return x + self.contract(gelu(hidden) * gate), state
 

@@ -13,8 +13,12 @@ def rotate(x: Tensor, positions: Tensor, base: float) -> Tensor:
     return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, -1), sin)
 
 
+def angles(positions: int, width: int, base: float) -> Tensor:
+    """(positions, width / 2), in double precision, so that a score depends on the distance alone however far out."""
+    return torch.arange(positions).double()[:, None] * base ** -(torch.arange(0, width, 2).double() / width)
+
+
 @lru_cache(maxsize=16)
 def _turns(positions: int, width: int, base: float) -> tuple[Tensor, Tensor]:
-    """In double precision, so that a score depends on the distance alone however far in a chunk its steps lie."""
-    angle = torch.arange(positions).double()[:, None] * base ** -(torch.arange(0, width, 2).double() / width)
+    angle = angles(positions, width, base)
     return angle.cos().repeat(1, 2).float(), torch.cat([-angle.sin(), angle.sin()], 1).float()
