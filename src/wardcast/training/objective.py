@@ -61,8 +61,9 @@ class Objective:
     ) -> tuple[dict[str, Term], list[Carried]]:
         """One concept is pushed wherever it has triggered. Its readout and its tokens should answer."""
         network, chosen = self.network, self.settings.train.steering
-        column = int(torch.multinomial(targets.ever.amax(0) + 1e-30, 1))
-        concept, pushed = network.names.concepts[column], targets.ever[:, column] > 0
+        triggered = self.targets.triggered(chunk)
+        column = int(torch.multinomial(triggered.any(0) + 1e-30, 1))
+        concept, pushed = network.names.concepts[column], triggered[:, column]
         along = direction(network, concept)
         if chosen.strength is not None:
             along = along * chosen.strength / (network.heads.next_event.weight.detach() @ along).max().clamp(min=0.01)

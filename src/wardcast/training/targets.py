@@ -61,6 +61,14 @@ class TargetReader:
         self.outcomes = [np.ascontiguousarray(column[:, self.events]) for column in outcomes]
         self.concepts = np.array([book["concepts"].index(name) for name in names.concepts], int)
 
+    def triggered(self, chunk: Chunk) -> Tensor:
+        """(positions, concepts): the running label. Partway through a step, it is still that of the step before."""
+        steps, at = self.feed.store.steps, chunk.positions
+        known = at.step - ~at.closes_step
+        holds = chunk.slots.real.ravel() & (known >= 0) & (steps.visit[known] == steps.visit[at.step])
+        flags = steps.concepts[known][:, self.concepts] * (holds & (steps.visit[known] >= 0))[:, None]
+        return torch.from_numpy(flags & ConceptFlag.EVER.value > 0)
+
     def read(self, chunk: Chunk, leave_out: np.ndarray | bool = False) -> Targets:
         feed, store, at = self.feed, self.feed.store, chunk.positions
         subject, offset, real = (
