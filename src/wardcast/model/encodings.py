@@ -16,7 +16,9 @@ class ContinuousValues(nn.Module):
         super().__init__()
         self.kind = kind
         self.mlp = nn.Sequential(nn.Linear(1, width), nn.ReLU(), Linear(width, width))
-        self.join = {"concat": Linear(2 * width, width), "film": Linear(width, 2 * width)}.get(kind)
+        self.join = (
+            None if kind == "combined" else Linear(*((2 * width, width) if kind == "concat" else (width, 2 * width)))
+        )
 
     def forward(self, codes: Tensor, value: Tensor) -> Tensor:
         """codes: (events, width). An event whose value is NaN keeps its code's embedding."""
