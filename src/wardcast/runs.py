@@ -1,5 +1,6 @@
 """The run folder. It holds no path and no code, so it can be moved, and loading it executes nothing."""
 
+import hashlib
 import json
 import platform
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SUBJECTS = "subjects.safetensors"
 LOG = "log.jsonl"
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -34,18 +35,24 @@ class Manifest:
     settings: dict[str, Any]
     names: dict[str, list[str]]
     left_out: dict[str, str]  # alert events that the data does not support, with the reason
-    data: dict[str, Any]  # the training data's fingerprint, size and row counts, and whether it is simulated
+    data: dict[str, Any]  # the training data's fingerprint, size and row counts; `simulated`; any `init_from`
     environment: dict[str, str]
     codebook: dict[str, Any]
 
     def save(self, folder: Path) -> None:
-        write_document(folder / MARKER, "run", VERSION, asdict(self))
+        write_document(folder / MARKER, "run", VERSION, (content := asdict(self)) | {"digest": _digest(content)})
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
         if not (folder / MARKER).is_file():
             raise WardcastError(f"{folder} is not a run: it has no {MARKER}. Give a folder that `wardcast train` made.")
-        return cls(**read_document(folder / MARKER, "run", VERSION))
+        content = read_document(folder / MARKER, "run", VERSION)
+        if content.pop("digest", None) != _digest(content):
+            raise WardcastError(
+                f"{folder / MARKER} has been edited or damaged since training began, and may no longer describe the "
+                "weights. Restore it from a copy, or train again."
+            )
+        return cls(**content)
 
     def horizons_of(self, alert: str, usual: Sequence[float]) -> list[float]:
         return sorted(set(self.codebook["outcomes"][alert]["horizons_hours"] or usual))
@@ -92,6 +99,17 @@ class Run:
         return read_tensors(self.folder / SUBJECTS)[0]["digests"]
 
 
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def weights_digest(network: Network) -> str:
+    digest = hashlib.sha256()
+    for name, weight in sorted(network.state_dict().items()):
+        digest.update(name.encode() + weight.numpy().tobytes())
+    return digest.hexdigest()
+
+
 def environment() -> dict[str, str]:
     packages = {name: version(name) for name in ("wardcast", "torch", "numpy", "numba")}
     system = {"python": platform.python_version(), "system": platform.system(), "machine": platform.machine()}
@@ -111,8 +129,10 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             return {name: file.get_tensor(name).clone() for name in file.keys()}, json.loads(file.metadata()["notes"])  # noqa: SIM118
-    except (OSError, SafetensorError) as error:
+    except (OSError, SafetensorError, ValueError) as error:
         raise WardcastError(f"{path} cannot be read: {error}. Restore it from a copy, or train again.") from error
+    except (KeyError, TypeError) as error:
+        raise WardcastError(f"{path} was not written by Wardcast. Restore it from a copy, or train again.") from error
 
 
 def write_log(folder: Path, entries: list[dict[str, Any]]) -> None:
@@ -122,7 +142,11 @@ def write_log(folder: Path, entries: list[dict[str, Any]]) -> None:
 
 def finish_run(folder: Path, network: Network, selected_step: int) -> None:
     """The weights file is what marks a run as finished."""
-    notes = {"selected_step": selected_step, "canary": canary(network.eval()).tolist()}
+    notes = {
+        "selected_step": selected_step,
+        "canary": canary(network.eval()).tolist(),
+        "digest": weights_digest(network),
+    }
     write_tensors(folder / WEIGHTS, network.state_dict(), notes)
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
@@ -133,21 +157,35 @@ def load_run(folder: Path) -> Run:
         raise WardcastError(f"{folder} has not finished training. Run the same `wardcast train` command with --resume.")
     weights, notes = read_tensors(folder / WEIGHTS)
     network = manifest.build_network().eval()
+    shapes = [{name: weight.shape for name, weight in each.items()} for each in (weights, network.state_dict())]
+    if shapes[0] != shapes[1] or not {"canary", "digest", "selected_step"} <= notes.keys():
+        raise WardcastError(f"{folder / WEIGHTS} does not fit {MARKER}. Restore both from a copy of the same run.")
     network.load_state_dict(weights)
     if not torch.allclose(canary(network), torch.tensor(notes["canary"]), rtol=1e-3, atol=1e-3):
         raise WardcastError(
             f"{folder} gives other outputs here than where it was trained, so its scores cannot be trusted. "
             f"Restore {WEIGHTS} from a copy, or install the versions listed in {MARKER}."
         )
+    if weights_digest(network) != notes["digest"]:
+        raise WardcastError(f"{folder / WEIGHTS} has changed since training. Restore it from a copy, or train again.")
     return Run(folder, manifest, network, notes["selected_step"])
 
 
 @torch.no_grad()
 def canary(network: Network) -> Tensor:
-    """The mean and spread of every head's output on a fixed input that needs no random generator."""
+    """Every head's output on a fixed input that needs no random generator, as its spread, mean and signed sums.
+
+    The signed sums notice outputs that have changed places, or have moved in a few rows only.
+    """
 
     def wave(*shape: int) -> Tensor:
         return torch.arange(torch.Size(shape).numel(), dtype=torch.float64).sin().float().view(shape)
+
+    def summary(output: Tensor) -> Tensor:
+        values = output.flatten().double()
+        (spread, mean), phase = torch.std_mean(values), torch.arange(len(values), dtype=torch.float64).square()
+        sums = [(values - mean) @ (pitch * phase).sin() / len(values) ** 0.5 for pitch in range(1, 5)]
+        return torch.stack([spread, mean, *sums]).float()
 
     names, index = network.names, torch.arange(128)
     token, kind, channel = (7 * index % max(len(rows), 1) for rows in (names.tokens, names.kinds, names.channels))
@@ -160,10 +198,10 @@ def canary(network: Network) -> Tensor:
     events = (token, kind, channel, wave(128), wave(128).abs())
     inputs = Inputs(starts, wave(2, 32).abs(), timing, wave(64, 3), places, history, offsets, *events)
     encoded, _ = network(inputs, network.backbone.initial_state(2))
-    outputs, state = [*(encoded.readout or ())], encoded.parts.total()
+    outputs, state = [*(encoded.readout or ()), *encoded.parts], encoded.parts.total()
     if network.arm.objective == "masked":
         outputs += [network.masked_heads.token(state), network.masked_heads.value(state)]
     else:
         outputs += [*network.heads(encoded.parts), network.heads.next_event(state), network.heads.next_event_bias]
         outputs += [network.heads.values(state, index // 2, token)] if network.heads.values else []
-    return torch.stack([torch.stack(torch.std_mean(output)) for output in outputs if output.numel()])
+    return torch.stack([summary(output) for output in outputs if output.numel()])

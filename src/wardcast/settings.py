@@ -1,5 +1,6 @@
 """Read the user's settings from a YAML file and from `key=value` pairs, and check them."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import date
@@ -38,13 +39,20 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
             given[key] = [item.strip() for item in str(value).split(",")]
         if isinstance(value, date):
             given[key] = value.isoformat()
+        if key == "init_from" and isinstance(value, str | int | float | Path):
+            given[key] = os.path.normpath(Path(os.path.expanduser(str(value))).absolute())  # noqa: PTH111
     return given
 
 
-def resolve_settings(given: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Settings:
-    """The defaults, then a run's own `base` settings, then what the user set."""
+def resolve_settings(
+    given: Mapping[str, Any], base: Mapping[str, Any] | None = None, source: Mapping[str, Any] | None = None
+) -> Settings:
+    """The defaults, then the form of the `source` run, then a run's own `base` settings, then what the user set."""
     nested: dict[str, Any] = {}
-    for key, value in with_defaults(_flatten(base or {}) | dict(given)).items():
+    chosen = with_defaults(_flatten(base or {}) | dict(given), _flatten(source or {}))
+    if isinstance(chosen.get("init_from"), str):
+        chosen["init_from"] = Path(chosen["init_from"]).name
+    for key, value in chosen.items():
         *groups, name = key.split(".")
         level = nested
         for group in groups:
@@ -62,7 +70,8 @@ def scoring_horizons(given: Mapping[str, Any], trained_with: Mapping[str, Any]) 
     """The one setting that can change after training. A file that served training may repeat the others."""
     asked, fixed = resolve_settings(given, trained_with), _flatten(trained_with)
     for key, value in _flatten(asdict(asked)).items():
-        if key != "horizons_hours" and value is not None and value != fixed.get(key, value):
+        is_left_open = value is None or (key, value) == ("train.lanes", 0)
+        if key != "horizons_hours" and not is_left_open and value != fixed.get(key, value):
             trained = "the default" if fixed[key] is None else repr(fixed[key])
             raise WardcastError(f"Setting {key}: the run was trained with {trained}. Remove it, or train another run.")
     return asked.horizons_hours

@@ -1,35 +1,16 @@
-import os
 import signal
 
 import polars as pl
 import pytest
-import torch
 from charts import random_records
+from interruptions import same_weights, train_until_interrupted
 
 import wardcast
-from wardcast import WardcastError, progress
+from wardcast import WardcastError
 from wardcast.records import open_dataset
 
 SHORT = {"max_steps": 12, "train.lanes": 3, "train.chunk_steps": 40, "train.checks": 3, "train.epochs": 50}
 RECORDS = random_records(0, 60)
-
-
-def same_weights(first, second):
-    ours, theirs = first.network.state_dict(), second.network.state_dict()
-    return all(torch.equal(ours[name], theirs[name]) for name in ours)
-
-
-def train_until_interrupted(data, folder, settings, step, number=signal.SIGINT):
-    def interrupt(task, done, total):
-        if (task, done) == ("Training", step):
-            os.kill(os.getpid(), number)
-
-    token = progress.listener.set(interrupt)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            wardcast.train(data, folder, settings)
-    finally:
-        progress.listener.reset(token)
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ def test_training_lanes_have_no_padding_and_read_each_subject_once_per_epoch(see
     random = np.random.default_rng(seed)
     lengths, subjects = random.integers(1, 40, 30), np.arange(0, 30, 2)
     lanes = ShuffledLanes(subjects, lengths, int(random.integers(1, 20)), seed)
-    chunks = [lanes.take(int(random.integers(1, 50))) for _ in range(60)]
+    chunks = [lanes.take(int(random.integers(1, 50)))[:4] for _ in range(60)]
     subject, offset, epoch, real = (np.concatenate(columns, axis=1) for columns in zip(*chunks, strict=True))
     assert real.all()
     for lane in range(len(subject)):

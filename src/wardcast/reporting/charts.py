@@ -15,6 +15,8 @@ LOSSES = {
     "hazard": "Alert hazards",
     "next_event": "Next events",
     "next_time": "Time to next step",
+    "masked_token": "Masked tokens",
+    "masked_value": "Masked values",
     "concept": "Concepts",
 }
 NAMES = {"icu": "ICU", "aki": "AKI", "map": "(MAP)"}

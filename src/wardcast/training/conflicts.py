@@ -20,6 +20,8 @@ def conflicts(settings: "Settings") -> Iterator[str]:
         yield f"model.heads: each needs an even share of the width, {model.width}."
     if is_masked and (settings.alerts or model.value_head):
         yield "objective: masked modelling forecasts nothing. Remove alerts and model.value_head."
+    if settings.sequence.aggregate_hours and not settings.sequence.aggregate:
+        yield "sequence.aggregate_hours: no code is aggregated. Choose some with sequence.aggregate."
     if settings.sequence.before and not is_masked:
         yield "sequence.before: forecast targets would reach past it. It goes with objective=masked."
 

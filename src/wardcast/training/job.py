@@ -4,6 +4,7 @@ import logging
 import math
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from wardcast.training.phases import phases_for
 from wardcast.training.settings import Settings, require_edges
 from wardcast.training.spelling import fit_tokens
 from wardcast.training.stream import TrainingFeed, usable, usable_lengths
+from wardcast.training.transfer import carry_weights
 
 log = logging.getLogger(__name__)
 TUNING_POSITIONS = 200_000  # scored at each check
@@ -28,26 +30,36 @@ KNOT_POSITIONS = 400_000  # read to place the history curves' knots, of which KN
 KNOT_ROWS = 20_000
 
 
-def train_run(store: Store, settings: Settings, folder: Path, *, resume: bool, overwrite: bool) -> None:
-    manifest, trainer = plan(store, settings)
-    train, tuning = store.fitting_subjects()
+def train_run(
+    store: Store, settings: Settings, folder: Path, *, resume: bool, overwrite: bool, source: runs.Run | None = None
+) -> None:
+    """`source` gives a new run its first weights. One that resumes has them in its checkpoint."""
+    manifest, trainer = plan(store, settings, source)
+    (train, tuning), feed = store.fitting_subjects(), trainer.feed.feed
+    checked = _sample(usable(feed, tuning, "tuning"), _read_lengths(feed), TUNING_POSITIONS)
     if resume and (folder / runs.MARKER).is_file():
         _require_same(runs.Manifest.load(folder), manifest, folder)
         if (folder / runs.WEIGHTS).is_file():
             log.info("%s has already finished training.", folder)
             return
+        if settings.init_from and not (folder / runs.CHECKPOINT).is_file():
+            raise WardcastError(
+                f"{folder} has lost its {runs.CHECKPOINT}, which held the weights from {settings.init_from}. "
+                "Restore it from a copy, or train again with --overwrite."
+            )
     else:
         with whole_folder(folder, runs.MARKER, overwrite=overwrite) as draft:
             manifest.save(draft)
             digests = np.unique(store.subject_digests(np.concatenate([train, tuning])))
+            if source is not None:
+                digests = np.union1d(digests, source.fitted_subjects())
+                trainer.save(draft)
             runs.write_tensors(draft / runs.SUBJECTS, {"digests": torch.from_numpy(digests)}, {})
-    feed = trainer.feed.feed
-    tuning = _sample(usable(feed, tuning, "tuning"), _read_lengths(feed), TUNING_POSITIONS)
-    trainer.fit(folder, lambda: trainer.feed.tuning_pass(tuning))
+    trainer.fit(folder, lambda: trainer.feed.tuning_pass(checked))
     runs.finish_run(folder, trainer.network, trainer.notes["best_step"])
 
 
-def plan(store: Store, settings: Settings) -> tuple[runs.Manifest, Trainer]:
+def plan(store: Store, settings: Settings, source: runs.Run | None = None) -> tuple[runs.Manifest, Trainer]:
     """The run that these settings ask for on this data, at step 0."""
     train, tuning = store.fitting_subjects()
     tokens = fit_tokens(store, settings)
@@ -57,7 +69,7 @@ def plan(store: Store, settings: Settings) -> tuple[runs.Manifest, Trainer]:
     # The size does not depend on the arm, so that arms can be compared.
     feed.settings = settings = settings.sized_for(int(store.subjects.step_count[train].sum()))
     names, left_out = _choose_names(store, train, settings, tokens)
-    data = {
+    data: dict[str, Any] = {
         "fingerprint": store.fingerprint,
         "simulated": store.simulated,
         "train_subjects": len(train),
@@ -65,6 +77,8 @@ def plan(store: Store, settings: Settings) -> tuple[runs.Manifest, Trainer]:
         "train_positions": positions,
         "counts": store.counts,
     }
+    if source is not None:
+        data["init_from"] = {"name": settings.init_from, "weights_digest": runs.weights_digest(source.network)}
     manifest = runs.Manifest(asdict(settings), asdict(names), left_out, data, runs.environment(), store.codebook)
 
     network = manifest.build_network()
@@ -73,11 +87,12 @@ def plan(store: Store, settings: Settings) -> tuple[runs.Manifest, Trainer]:
         stride = max(1, int(feed.lengths[sample].sum()) // KNOT_ROWS)
         rows = [chunk.inputs.history[np.flatnonzero(chunk.slots.real)[::stride]] for chunk in feed.single_pass(sample)]
         network.embedding.history.fit(torch.cat(rows))
-    schedule = settings.train
-    per_epoch = len(train) if settings.reads_whole_records else positions / schedule.chunk_steps
-    steps = math.ceil((schedule.epochs or 1) * per_epoch / (schedule.lanes * schedule.accumulate))
+    if source is not None:
+        carry_weights(source, network, store)
+    training_feed = TrainingFeed(feed, train)
+    steps = math.ceil((settings.train.epochs or 1) * training_feed.steps_per_epoch)
     phases = phases_for(settings, min(steps, settings.max_steps or steps))
-    return manifest, Trainer(network, TrainingFeed(feed, train), Objective(network, feed, train), phases)
+    return manifest, Trainer(network, training_feed, Objective(network, feed, train), phases)
 
 
 def _read_lengths(feed: Feed) -> np.ndarray:

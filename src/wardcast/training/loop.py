@@ -54,7 +54,7 @@ class Trainer:
     def train_step(self) -> None:
         phase, step = self._phase_at(self.step)
         torch.default_generator.manual_seed(hash((self.feed.settings.seed, self.step)))
-        parts, grad = self.feed.settings.train.accumulate, None
+        parts, grad = self.feed.chunks_per_step, None
         for _ in range(parts):
             terms, self.carried = self.objective(next(self.feed), self.carried, phase, self.step)
             losses = torch.stack([term.mean for term in terms.values()])
@@ -125,6 +125,7 @@ class Trainer:
         groups = {
             "optimiser": self.optimiser.state_dict(),
             "feed": self.feed.state_dict(),
+            "buffers": dict(self.network.named_buffers()),
             "best": {"weights": self.best_weights},
         }
         groups |= {f"block{layer}": block._asdict() for layer, block in enumerate(self.carried)}
@@ -136,9 +137,13 @@ class Trainer:
         tensors, self.notes = read_tensors(folder / CHECKPOINT)
         groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in tensors.items():
-            group, name = key.split(".")
+            group, name = key.split(".", 1)
             groups[group][name] = tensor
+        if groups["optimiser"].get("weights", torch.empty(0)).shape != self.optimiser.weights.shape:
+            raise WardcastError(f"{folder / CHECKPOINT} is not this run's. Restore it from a copy, or train again.")
         self.optimiser.load_state_dict(groups["optimiser"])
+        for name, buffer in self.network.named_buffers():
+            buffer.copy_(groups["buffers"][name])
         self.feed.load_state_dict(groups["feed"])
         self.best_weights = groups["best"]["weights"]
         self.carried = [type(block)(**groups[f"block{layer}"]) for layer, block in enumerate(self.carried)]

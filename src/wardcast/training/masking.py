@@ -51,6 +51,7 @@ class Masker:
             token=token.masked_fill(masked, self.mask_token),
             # A signal or a value's own scale would name the code.
             kind=inputs.kind.masked_fill(changed, self.feed.first_family + FAMILIES.index("other")),
+            channel=inputs.channel.masked_fill(changed, 0),
             z=inputs.z.masked_fill(changed, torch.nan),
             value=inputs.value.masked_fill(masked, MASKED_VALUE) if settings.values in CONTINUOUS else inputs.value,
         )

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, Literal
 
 from wardcast.errors import WardcastError
 from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.settings import Arm, bounded
-from wardcast.store import LabelSettings
+from wardcast.store import NEVER, LabelSettings
 from wardcast.training.conflicts import conflicts
 
 Preset = Literal["tiny", "small", "base", "large", "odyssey-mixture", "odyssey-decomposed", "bonsai"]
@@ -112,10 +112,18 @@ class SequenceSettings:
                 f'Setting sequence.cut_offs: "{short[0]}" must keep its prefix, which the length includes.'
             )
 
+    @property
+    def cut_off_time(self) -> int:
+        """`before`, as a store's time."""
+        if self.before is None:
+            return NEVER
+        return (date.fromisoformat(self.before) - date(1970, 1, 1)) // timedelta(microseconds=1)
+
 
 @dataclass(frozen=True)
 class Settings(Arm):
     preset: Preset | None = None  # None: chosen from the size of the data
+    init_from: str | None = None  # given as a finished run's folder, and kept as its name
     history: bool = True
     seed: int = bounded(0, ge=0, lt=2**31)
     max_steps: int | None = bounded(None, ge=1)

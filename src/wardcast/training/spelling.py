@@ -37,6 +37,7 @@ def fit_tokens(store: Store, settings: Settings) -> list[str]:
     uses, steps, subjects = np.zeros(len(store.code_names), np.int64), store.steps, store.subjects_in("train")
     for some in np.array_split(subjects, -(-len(subjects) // 1000)):
         rows = store.steps_of(some)
+        rows = rows[steps.time[rows] < settings.sequence.cut_off_time]
         uses += np.bincount(
             store.events.code[ranges(steps.first_event[rows], steps.size[rows])[0]], minlength=len(uses)
         )

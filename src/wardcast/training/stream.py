@@ -36,7 +36,9 @@ def usable_lengths(feed: Feed) -> np.ndarray:
     """How many of each subject's positions may train or tune: those before the cut-off date, if they are enough."""
     edits, subjects, lengths = feed.settings.sequence, feed.store.subjects, feed.lengths
     if edits.before:
-        early = feed.store.steps.time < np.datetime64(edits.before, "us").astype(np.int64)
+        if feed.store.codebook["pseudotime"]:
+            raise WardcastError("Setting sequence.before: this data's dates are pseudotime, not real ones. Remove it.")
+        early = feed.store.steps.time < edits.cut_off_time
         lengths = np.add.reduceat(feed.store.steps.size * early, subjects.first_step)
     return lengths * (lengths - subjects.static_count * feed.by_event >= edits.min_length)
 
@@ -51,11 +53,19 @@ class TrainingFeed:
     """Endless shuffled chunks, with signals hidden at random. Its state can be saved and restored.
 
     Where the arm reads whole records, each of `train.lanes` is one record, and a chunk packs them into a single lane.
+    A step, of `chunks_per_step` chunks, then takes no more records than there are.
     """
 
     def __init__(self, feed: Feed, subjects: np.ndarray) -> None:
         self.feed, self.settings, self.lengths = feed, feed.settings, usable_lengths(feed)
         self.is_whole, lanes = feed.settings.reads_whole_records, feed.settings.train.lanes
+        self.chunks_per_step = feed.settings.train.accumulate
+        if self.is_whole:
+            lanes = min(lanes, len(subjects))
+            self.chunks_per_step = min(self.chunks_per_step, len(subjects) // lanes)
+        self.steps_per_epoch = (
+            len(subjects) if self.is_whole else int(self.lengths[subjects].sum()) / self.settings.train.chunk_steps
+        ) / (lanes * self.chunks_per_step)
         self.lanes = ShuffledLanes(
             subjects, self.lengths.clip(max=1) if self.is_whole else self.lengths, lanes, self.settings.seed
         )

@@ -90,8 +90,9 @@ def _aggregated(rows: _Rows, store: Store, owner: np.ndarray, edits: SequenceSet
     some, time, subjects = rows.take(chosen), store.steps.time, store.subjects
     known_at = some.step
     if window := round(edits.aggregate_hours * HOUR):
-        number = (time - time[subjects.first_step][owner]) // window
-        firsts = np.flatnonzero((np.diff(number, prepend=-1) != 0) | (np.diff(owner, prepend=-1) != 0))
+        left = np.unique(rows.step)  # an excluded event closes no window
+        number = (time[left] - time[subjects.first_step][owner[left]]) // window
+        firsts = left[(np.diff(number, prepend=-1) != 0) | (np.diff(owner[left], prepend=-1) != 0)]
         known_at = np.append(firsts, len(time))[np.searchsorted(firsts, some.step, side="right")]
         is_over = np.append(owner, -1)[known_at] == owner[some.step]
         some, known_at = some.take(is_over), known_at[is_over]

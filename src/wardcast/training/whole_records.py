@@ -26,7 +26,8 @@ def truncated(feed: Feed, subject: np.ndarray, length: np.ndarray, epoch: np.nda
     background = np.minimum(feed.store.subjects.static_count[subject], most // 2) * is_long
     background -= is_added(background) & (background > 0) & (background < feed.store.subjects.static_count[subject])
     tail = (length - most + background) * is_long
-    tail += is_added(tail) & is_long
+    for _ in range(2):  # a separator may follow a value
+        tail += is_added(tail) & is_long
     first, size = np.stack([0 * tail, tail], 1).ravel(), np.stack([background, length - tail], 1).ravel()
     offset, bounds = ranges(first, size)
     starts, real = np.zeros((2, len(offset)), bool)
