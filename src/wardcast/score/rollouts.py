@@ -55,8 +55,13 @@ def futures(
     """One row per sampled event, up to the last horizon."""
     sampler = Sampler(run, store, steering)
     names = pl.Series(sampler.repertoire.names, dtype=pl.String)
-    schema = KEYS | {"sample": pl.Int64(), "time": pl.Datetime("us"), "code": pl.String, "numeric_value": pl.Float32}
-    frames, keys = [pl.DataFrame(schema=schema)], rows.keys(store).cast(dict(KEYS))
+    schema = KEYS | {
+        "sample": pl.Int64(),
+        "time": pl.Datetime("us"),
+        "code": pl.String(),
+        "numeric_value": pl.Float32(),
+    }
+    frames, keys = [pl.DataFrame(schema=schema)], rows.keys(store)
     for row, (events, *_) in _sampled(sampler, rows, max(horizons_hours), samples, seed):
         frames.append(
             keys[np.full(len(events.time), row)].with_columns(

@@ -113,7 +113,8 @@ class Sampler:
             yield Origin(subject, time, self._read(memory, subject, done, length), place, np.sort(np.diff(times)))
 
     def futures(self, origin: Origin, until: int, samples: int, seed: int) -> Futures:
-        batches = [Sampled(*np.empty((3, 0), np.int64), np.empty(0, np.float32))]
+        none = np.empty(0, np.int64)
+        batches = [Sampled(none, none, none, none.astype(np.float32))]
         capped_at, left_at = np.full((2, samples), NEVER)
         for first in range(0, samples, MOST_LANES):
             for events, place, _ in self.walk(origin, until, range(first, min(first + MOST_LANES, samples)), seed):
@@ -265,4 +266,5 @@ class Sampler:
             segment=place.segment,
         )
         inputs, history = self.feed.encode(timeline, context, lanes, memory.history)
-        return Memory(*self.network(inputs, memory.carried, self.steering), history), place
+        encoded, carried = self.network(inputs, memory.carried, self.steering)
+        return Memory(encoded, carried, history), place
