@@ -169,3 +169,13 @@ def test_what_cannot_be_sampled_is_refused(planted, settings, options, message):
     run = replace(planted, manifest=replace(planted.manifest, settings=planted.manifest.settings | settings))
     with pytest.raises(WardcastError, match=message):
         wardcast.predict(run, course(1), what="rollouts", **options)
+
+
+def test_a_code_that_is_charted_alone_has_no_place_in_a_large_bundle():
+    # One step in ten is a death, alone. The others are a panel of four.
+    members, sizes, together = np.tile([0.1, *[0.225] * 4], (4000, 1)), np.zeros((4000, 12)), np.zeros((5, 12))
+    sizes[:, [0, 3]], together[0, 0], together[1:, 3] = (0.1, 0.9), 1, 1
+    uniform = np.random.default_rng(0).random((4000, 3))
+    size, weights = draws.draw_sizes(sizes, members, together, uniform)
+    drawn = draws.draw_members(weights, size, np.arange(5), uniform[:, 2])
+    assert drawn.mean(axis=0) == pytest.approx([0.1, *[0.9] * 4], abs=0.02)

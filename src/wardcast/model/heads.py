@@ -56,6 +56,8 @@ class MaskedHeads(nn.Module):
 class Heads(nn.Module):
     """Unless hazards are `competing`, leaving counts as censoring and its curves are not used."""
 
+    size_shares: Tensor
+
     def __init__(
         self, names: Names, width: int, hidden: int | None = None, has_values: bool = False, competing: bool = True
     ) -> None:
@@ -64,6 +66,8 @@ class Heads(nn.Module):
         self.next_event = Linear(width, len(names.tokens), bias=False)
         self.next_event_bias = nn.Parameter(torch.zeros(GAP_BINS, len(names.tokens)))
         self.next_step = Linear(width, GAP_BINS + len(SIZE_EDGES) + 1)
+        # Counted in the training split: how each token's uses divide among the sizes of a step.
+        self.register_buffer("size_shares", torch.ones(len(names.tokens), len(SIZE_EDGES) + 1))
         self.alerts, self.curves = len(names.alerts), 2 * len(names.alerts) + len(names.auxiliary)
         outputs = Linear(hidden, max(self.curves, 1) * HAZARD_BINS)
         with torch.no_grad():  # start near rare events, whose hazard grows with the width of the bin

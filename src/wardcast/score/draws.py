@@ -9,6 +9,7 @@ from wardcast.training.targets import EDGES
 # A gap in a bin is above its floor and at most its ceiling.
 GAP_FLOORS, GAP_CEILINGS = np.array([-1, 0, *EDGES]), np.array([0, *EDGES, NEVER])
 SIZE_FLOORS, SIZE_CEILINGS = np.array([0, *SIZE_EDGES]), np.array([*SIZE_EDGES, 2 * SIZE_EDGES[-1]])
+FITTING_ROUNDS = 4
 LOG_ODDS = np.log(np.array(QUANTILES) / (1 - np.array(QUANTILES)))
 # Standardised values that are logistic, with the quartiles that every value scale is fitted to.
 USUAL_QUANTILES = LOG_ODDS * np.arcsinh(0.6745) / np.log(3)
@@ -37,24 +38,32 @@ def draw_gaps(
     return gap_bin, gap
 
 
-def draw_sizes(probabilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    size_bin = pick(probabilities, uniform[:, 0])
-    return SIZE_FLOORS[size_bin] + 1 + (uniform[:, 1] * (SIZE_CEILINGS - SIZE_FLOORS)[size_bin]).astype(np.int64)
+def draw_sizes(
+    probabilities: np.ndarray, members: np.ndarray, together: np.ndarray, uniform: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each lane's size, and the `members`' weights given that size.
+
+    The heads forecast the two apart. `together` (tokens, size bins) is scaled until it has both as its margins:
+    otherwise a code that is charted alone, such as a death, would have a chance at every place of a large bundle.
+    """
+    by_size = np.ones_like(probabilities, np.float64)
+    for _ in range(FITTING_ROUNDS):
+        by_size = probabilities / ((members / (by_size @ together.T).clip(1e-100)) @ together).clip(1e-100)
+    by_token = members / (by_size @ together.T).clip(1e-100)
+    size_bin = pick(by_size * (by_token @ together), uniform[:, 0])
+    sizes = SIZE_FLOORS[size_bin] + 1 + (uniform[:, 1] * (SIZE_CEILINGS - SIZE_FLOORS)[size_bin]).astype(np.int64)
+    return sizes, by_token * together.T[size_bin]
 
 
 def draw_members(weights: np.ndarray, sizes: np.ndarray, order: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """(lanes, codes): true for `sizes` distinct codes each, by systematic sampling along a random `order`.
+    """(lanes, codes): true for up to `sizes` distinct codes each, by systematic sampling along a random `order`.
 
-    A code's chance is its share times the size, up to 1, so a random member has the distribution that the head was
-    trained on. Drawing one by one without replacement would favour rare codes, such as a death.
+    A code's chance is its share times the size, up to 1. Filling the places that are left, or drawing one by one
+    without replacement, would favour rare codes, such as a death.
     """
-    sizes, certain = np.minimum(sizes, (weights > 0).sum(1))[:, None], np.zeros(weights.shape, bool)
-    while True:
-        rest = weights * ~certain
-        chance = rest / rest.sum(1, keepdims=True).clip(1e-300) * (sizes - certain.sum(1, keepdims=True))
-        if not (over := chance >= 1).any():
-            break
-        certain |= over
+    chance = weights / weights.sum(1, keepdims=True).clip(1e-300) * sizes[:, None]
+    certain = chance >= 1
+    chance[certain] = 0
     passed = np.floor(chance[:, order].cumsum(1) + uniform[:, None])
     certain[:, order] |= np.diff(passed, axis=1, prepend=0) > 0
     return certain

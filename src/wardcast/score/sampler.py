@@ -209,7 +209,8 @@ class Sampler:
         choices, codes, head = self.choices, self.repertoire.codes, self.network.heads.values
         sizes = np.ones(len(weights), np.int64)
         if not self.feed.by_event:
-            sizes = draws.draw_sizes(forecast.size.softmax(1).numpy(), uniform[:, :2])
+            together = self.network.heads.size_shares.double().numpy()[choices.token]
+            sizes, weights = draws.draw_sizes(forecast.size.softmax(1).numpy(), weights, together, uniform[:, :2])
         order = random.permutation(len(choices.first))
         lane, member = draws.draw_members(
             np.add.reduceat(weights, choices.first, axis=1), sizes, order, uniform[:, 2]

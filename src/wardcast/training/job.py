@@ -13,8 +13,9 @@ from wardcast import runs
 from wardcast.errors import WardcastError
 from wardcast.files import whole_folder
 from wardcast.history import Panel
+from wardcast.model.heads import SIZE_EDGES
 from wardcast.model.settings import Names
-from wardcast.store import FAMILIES, NEVER, EndReason, Store, choose_tasks
+from wardcast.store import FAMILIES, NEVER, EndReason, Store, choose_tasks, ranges
 from wardcast.training.feed import Feed
 from wardcast.training.loop import Trainer
 from wardcast.training.objective import Objective
@@ -89,10 +90,24 @@ def plan(store: Store, settings: Settings, source: runs.Run | None = None) -> tu
         network.embedding.history.fit(torch.cat(rows))
     if source is not None:
         carry_weights(source, network, store)
+    if settings.objective == "forecast" and settings.step == "bundle":
+        network.heads.size_shares.copy_(_size_shares(feed, _sample(train, feed.lengths, KNOT_POSITIONS)))
     training_feed = TrainingFeed(feed, train)
     steps = math.ceil((settings.train.epochs or 1) * training_feed.steps_per_epoch)
     phases = phases_for(settings, min(steps, settings.max_steps or steps))
     return manifest, Trainer(network, training_feed, Objective(network, feed, train), phases)
+
+
+def _size_shares(feed: Feed, subjects: np.ndarray) -> torch.Tensor:
+    """(tokens, size bins): given that a random member of a step is the token, the chance of each size."""
+    store, bins = feed.store, len(SIZE_EDGES) + 1
+    steps = store.steps_of(subjects)
+    size = store.steps.size[steps]
+    events, size = ranges(store.steps.first_event[steps], size)[0], np.repeat(size, size)
+    cell = feed.tokens(store.events.code[events], store.events.value[events]) * bins + np.searchsorted(SIZE_EDGES, size)
+    uses = np.bincount(cell, 1 / size, len(feed.vocabulary) * bins).reshape(-1, bins)
+    uses += 0.01 * uses.sum(axis=0) / uses.sum()  # a token that these subjects lack is like any other
+    return torch.from_numpy(uses / uses.sum(axis=1, keepdims=True))
 
 
 def _read_lengths(feed: Feed) -> np.ndarray:

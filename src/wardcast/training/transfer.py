@@ -114,6 +114,7 @@ def _axes(network: Network, tokens: list[str]) -> dict[tuple[str, int], Labels]:
         **{(f"embedding.history.{part}", 1): names.history for part in ("knots", "curves", "select.weight")},
         **rows("heads.next_event", tokens),
         ("heads.next_event_bias", 1): tokens,
+        ("heads.size_shares", 0): tokens,
         ("heads.values.tokens", 0): tokens,
         **rows("heads.hazards.2", spread(curves, HAZARD_BINS)),
         **rows("masked_heads.token.3", tokens),
