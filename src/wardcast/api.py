@@ -239,6 +239,8 @@ def predict(
     horizons = scoring_horizons(read_settings(settings), run.manifest.settings)
     if what in rollouts.KINDS:
         rollouts.require_sampling(run, samples, seed)
+    if steer is None and (strength, site) != (1, "stream"):
+        raise WardcastError("--strength and --site describe a push. Name its concept with --steer.")
     push = None if steer is None else steering.steer(run.network, steer, strength, site)
     if out is not None:
         require_apart(out, data, at)
@@ -258,9 +260,15 @@ def predict(
         frame = _with_source_ids(frame, opened)
     if simulated:
         log.warning("SIMULATED: these forecasts rest on simulated records, and say nothing about real patients.")
+    about = {predictions.STAMP: what, "simulated": str(simulated).lower()}
+    if steer is not None:
+        about["steered"] = f"{steer}, strength {strength:g}, at the {site}"
+        log.warning(
+            "STEERED (%s): these show what the model does under a push, and are no forecasts.", about["steered"]
+        )
     if out is not None:
         with whole_file(out, overwrite=overwrite) as draft:
-            frame.write_parquet(draft, metadata={predictions.STAMP: what, "simulated": str(simulated).lower()})
+            frame.write_parquet(draft, metadata=about)
     return frame
 
 

@@ -140,12 +140,21 @@ def write_log(folder: Path, entries: list[dict[str, Any]]) -> None:
         draft.write_text("".join(json.dumps(entry) + "\n" for entry in entries), encoding="utf-8")
 
 
+def seal(folder: Path, tensors: dict[str, Tensor], notes: dict[str, Any]) -> str:
+    """A digest of what was saved, and of the run that it belongs to."""
+    run = read_document(folder / MARKER, "run", VERSION)["digest"]
+    digest = hashlib.sha256(json.dumps([run, notes], sort_keys=True).encode())
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].contiguous().numpy().tobytes())
+    return digest.hexdigest()
+
+
 def finish_run(folder: Path, network: Network, selected_step: int) -> None:
     """The weights file is what marks a run as finished."""
     notes = {
         "selected_step": selected_step,
         "canary": canary(network.eval()).tolist(),
-        "digest": weights_digest(network),
+        "digest": seal(folder, network.state_dict(), {}),
     }
     write_tensors(folder / WEIGHTS, network.state_dict(), notes)
     (folder / CHECKPOINT).unlink(missing_ok=True)
@@ -166,8 +175,10 @@ def load_run(folder: Path) -> Run:
             f"{folder} gives other outputs here than where it was trained, so its scores cannot be trusted. "
             f"Restore {WEIGHTS} from a copy, or install the versions listed in {MARKER}."
         )
-    if weights_digest(network) != notes["digest"]:
-        raise WardcastError(f"{folder / WEIGHTS} has changed since training. Restore it from a copy, or train again.")
+    if seal(folder, weights, {}) != notes["digest"]:
+        raise WardcastError(
+            f"{folder / WEIGHTS} has changed since training, or is another run's. Restore it, or train again."
+        )
     return Run(folder, manifest, network, notes["selected_step"])
 
 
@@ -203,5 +214,6 @@ def canary(network: Network) -> Tensor:
         outputs += [network.masked_heads.token(state), network.masked_heads.value(state)]
     else:
         outputs += [*network.heads(encoded.parts), network.heads.next_event(state), network.heads.next_event_bias]
+        outputs += [network.heads.size_shares]
         outputs += [network.heads.values(state, index // 2, token)] if network.heads.values else []
     return torch.stack([summary(output) for output in outputs if output.numel()])

@@ -37,6 +37,8 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
             raise WardcastError(f"Setting {key}: {value} will not do, as it is not a switch.")
         if key in ("alerts", "concepts", "horizons_hours") and isinstance(value, str | int | float):
             given[key] = [item.strip() for item in str(value).split(",")]
+        if key in ("sequence.exclude", "sequence.aggregate") and isinstance(value, int | float):
+            given[key] = str(value)
         if isinstance(value, date):
             given[key] = value.isoformat()
         if key == "init_from" and isinstance(value, str | int | float | Path):

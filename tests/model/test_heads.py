@@ -15,14 +15,14 @@ def test_leaving_competes_with_onset():
     assert event_free[:3].tolist() == pytest.approx([0.45, 0.45**2, 0.45**3])
 
 
-def test_next_event_probabilities_average_over_the_gap():
+def test_next_event_probabilities_average_over_the_gaps_above_0():
     torch.manual_seed(0)
     heads = Heads(Names(list("abcde"), [], [], [], [], [], []), 64)
     torch.nn.init.normal_(heads.next_event_bias)
     forecast = heads(Parts(*torch.randn(3, 4, 64)))
     assert_close(heads.next_event_probabilities(forecast).sum(1), torch.ones(4))
-    gap = torch.tensor([0.25, 1.0] + [0.5] * (GAP_BINS - 2)).logit().expand(4, -1)
-    first, second = ((heads.next_event(forecast.state) + heads.next_event_bias[b]).softmax(1) for b in (0, 1))
+    gap = torch.tensor([0.9, 0.25, 1.0] + [0.5] * (GAP_BINS - 3)).logit().expand(4, -1)
+    first, second = ((heads.next_event(forecast.state) + heads.next_event_bias[b]).softmax(1) for b in (1, 2))
     assert_close(heads.next_event_probabilities(forecast._replace(gap=gap)), 0.25 * first + 0.75 * second)
 
 

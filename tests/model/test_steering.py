@@ -75,11 +75,14 @@ def test_predict_moves_the_next_events_with_the_sign_of_the_strength(run, store,
     favoured = network.names.tokens[(network.heads.next_event.weight @ network.concepts.named_directions[0]).argmax()]
 
     def chance(**steering):
-        frame = wardcast.predict(run, store, what="next-events", at=rows_at(2), site=site, **steering)
+        steering |= {"site": site} if steering else {}
+        frame = wardcast.predict(run, store, what="next-events", at=rows_at(2), **steering)
         return frame.filter(token=favoured)["probability"].sum()
 
     assert chance(steer=EVENT, strength=-2) < chance() < chance(steer=EVENT, strength=2)
     assert chance(steer=EVENT, strength=0) == pytest.approx(chance())
+    with pytest.raises(wardcast.WardcastError, match="--steer"):
+        chance(strength=2)
 
 
 @pytest.mark.filterwarnings("ignore:Cyclopts application invoked without tokens")

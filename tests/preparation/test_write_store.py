@@ -86,7 +86,7 @@ def test_a_unit_that_cannot_be_converted_is_named_and_labels_nothing(tmp_path, c
 def test_another_source_brings_its_mapping_and_visits_and_nothing_fitted_changes(tmp_path):
     fitted = store_of(random_records(0, 6), tmp_path / "fitted").codebook
     store = store_of(chart((0, "LAB//Lactate//mmol/L", 1), (3, "LAB//Lactate//mmol/L", 4)), tmp_path / "new", fitted)
-    assert [key for key in fitted if fitted[key] != store.codebook[key]] == ["mapping", "visits"]
+    assert [key for key in fitted if fitted[key] != store.codebook[key]] == ["mapping", "visits", "pseudotime"]
     assert hours(store.outcomes.onset[:, list(fitted["outcomes"]).index("elevated_lactate")]) == [3]
 
 

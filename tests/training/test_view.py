@@ -5,6 +5,8 @@ from charts import ADMISSION, DISCHARGE, chart, random_records, store_of
 from feeds import feed_for, read_out
 
 from wardcast import WardcastError
+from wardcast.training.settings import SequenceSettings
+from wardcast.training.spelling import matching, require_matches
 from wardcast.training.stream import usable, usable_lengths
 from wardcast.training.values import power_law_bins
 
@@ -142,3 +144,28 @@ def test_no_edit_changes_a_label(tmp_path):
         ours, theirs = feed.store.steps_of(subject), store.steps_of(subject)
         same_time = theirs[np.searchsorted(store.steps.time[theirs], feed.store.steps.time[ours])]
         np.testing.assert_array_equal(feed.store.steps.concepts[ours], store.steps.concepts[same_time])
+
+
+def test_a_window_closes_with_its_visit_and_is_dropped_after_a_long_silence(tmp_path):
+    record = chart((0, IN), (1, "A", 2), (2, OUT), (500, "A", 9), (900, IN), (901, OUT))
+    feed = feed_for(
+        store_of(pl.concat([record] * 5), tmp_path), {"sequence": {"aggregate": "^A$", "aggregate_hours": 4}}
+    )
+    assert events_of(feed, "A") == [(2, 2)]
+
+
+def test_an_excluded_signal_stays_excluded_under_another_source_s_code(tmp_path):
+    home = store_of(
+        chart(*((hour, name, 1) for hour in range(6) for name in ("creatinine", "lactate"))), tmp_path / "a"
+    )
+    away = store_of(chart((0, "LAB//50912//mg/dL", 3), (0, "LAB//50813//mmol/L", 3)), tmp_path / "b", home.codebook)
+    assert dict(zip(away.code_names, matching(away, "creatinine"), strict=True)) == {
+        "LAB//50813//mmol/L": False,
+        "LAB//50912//mg/dL": True,
+    }
+
+
+@pytest.mark.parametrize("edit", [{"exclude": "absent"}, {"code_map": {"absent": "B"}}, {"cut_offs": {"absent": 9}}])
+def test_an_edit_that_matches_nothing_is_refused(store, edit):
+    with pytest.raises(WardcastError, match="matches no code"):
+        require_matches(store, SequenceSettings(**edit))

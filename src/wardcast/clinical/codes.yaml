@@ -24,4 +24,4 @@ drug_classes:
   neuromuscular_blocker: cisatracurium|rocuronium|succinylcholine|vecuronium
   bicarbonate: bicarb
   crystalloid: lactated ringer|normal saline|\bns\b|plasma-?lyte|sodium chloride
-  blood_product: cryoprecipitate|ffp|packed|plasma(?!-?lyte)|platelet|red blood cells
+  blood_product: cryoprecipitate|ffp|packed|plasma-?($|[^-l]|l[^y])|platelet|red blood cells

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from wardcast.clinical.definitions import Mapping, Registry, builtin_mappings, builtin_registry
 from wardcast.store import FAMILIES, Role
@@ -49,12 +50,12 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
         return np.fromiter((search(code) is not None for code in codes), bool, len(codes))
 
     family = np.full(len(codes), FAMILIES.index("other"), np.int8)
+    text, drug_classes = pl.Series(codes, dtype=pl.String), np.zeros(len(codes), np.int64)
     for name, pattern in reversed(registry.families.items()):
-        family[matches(pattern)] = FAMILIES.index(name)
-    drug_classes = np.zeros(len(codes), np.int64)
-    for row in np.flatnonzero(family == FAMILIES.index("medication")).tolist():
-        patterns = enumerate(registry.drug_classes.values())
-        drug_classes[row] = sum(1 << bit for bit, pattern in patterns if re.search(pattern, codes[row].lower()))
+        family[text.str.contains(pattern).to_numpy()] = FAMILIES.index(name)
+    is_drug, lowered = family == FAMILIES.index("medication"), text.str.to_lowercase()
+    for bit, pattern in enumerate(registry.drug_classes.values()):
+        drug_classes[is_drug & lowered.str.contains(pattern).to_numpy()] |= 1 << bit
     for bit, name in enumerate(registry.drug_classes):
         if mapping.drug_item and (items := mapping.drug_items.get(name)):
             drug_classes[matches(mapping.drug_item.replace("{item}", f"({'|'.join(items)})"))] |= 1 << bit

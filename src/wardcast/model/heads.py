@@ -97,7 +97,11 @@ class Heads(nn.Module):
         return reached * nn.functional.pad(hazard, (0, 1), value=1.0)
 
     def next_event_probabilities(self, forecast: Forecast, suppress: Tensor | None = None) -> Tensor:
-        """(positions, tokens): the chance that a random member of the next step is each token, over all gaps."""
+        """(positions, tokens): the chance that a random member of the next step is each token, over all gaps.
+
+        A forecast has seen all that shares its time, so a gap of 0 is ruled out.
+        """
+        forecast = forecast._replace(gap=forecast.gap.index_fill(1, torch.tensor([0]), -torch.inf))
         gap, logits = self.gap_probabilities(forecast), self.next_event(forecast.state)
         logits = logits if suppress is None else logits - suppress
         return sum(

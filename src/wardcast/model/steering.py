@@ -1,6 +1,5 @@
 """Pushing a decomposed network along a concept's direction."""
 
-import math
 from typing import Literal, get_args
 
 import torch
@@ -11,6 +10,7 @@ from wardcast.model.concepts import DecomposedConcepts, Intervention
 from wardcast.model.network import Network
 
 Site = Literal["stream", "bottleneck"]
+STRONGEST = 100
 
 
 def direction(network: Network, concept: str) -> Tensor:
@@ -27,8 +27,10 @@ def steer(network: Network, concept: str, strength: float, site: Site = "stream"
 
     A negative strength pushes the other way, and lowers the tokens that the concept favours by as much again.
     """
-    if site not in get_args(Site) or not math.isfinite(strength):
-        raise WardcastError("Steer with a finite strength, at the site stream or bottleneck.")
+    if site not in get_args(Site) or not abs(strength) <= STRONGEST:
+        raise WardcastError(
+            f"Steer with a finite strength from -{STRONGEST} to {STRONGEST}, at the site stream or bottleneck."
+        )
     along = direction(network, concept)
     lifts = network.heads.next_event.weight.detach() @ along
     if lifts.max() <= 0:

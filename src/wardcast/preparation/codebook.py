@@ -1,5 +1,7 @@
 """The codebook: every definition and fitted table that turns MEDS into a model's inputs and targets."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -21,6 +23,7 @@ class Codebook(Rulebook):
     vocabulary: Vocabulary
     panel: Panel
     pseudotime: bool  # its dates are made up from offsets
+    shifted: bool  # by another amount for each patient
 
 
 def fit_codebook(found: Survey, data: Dataset, definitions: Definitions) -> Codebook:
@@ -49,7 +52,7 @@ def fit_codebook(found: Survey, data: Dataset, definitions: Definitions) -> Code
         drug_classes={name: bit for bit, name in enumerate(registry.drug_classes) if drugs_used >> bit & 1},
         facts=[found.codes[row] for row in facts.sort(-pl.col("count"), "code")["code"].head(MOST_FACTS)],
     )
-    return Codebook(**dict(rulebook), vocabulary=vocabulary, panel=panel, pseudotime=_is_pseudotime(data, mapping))
+    return Codebook(**dict(rulebook), vocabulary=vocabulary, panel=panel, **_dates(data, mapping))
 
 
 def adapt_codebook(
@@ -66,11 +69,12 @@ def adapt_codebook(
         visits = visit_rule(uses, meanings_of(found, book.registry, mapping), mapping)
     else:
         visits = book.visits.model_copy(update={"ids": book.visits.ids and bool(found.uses["with_visit_id"].sum())})
-    return book.model_copy(update={"mapping": mapping, "visits": visits, "pseudotime": _is_pseudotime(data, mapping)})
+    return book.model_copy(update={"mapping": mapping, "visits": visits, **_dates(data, mapping)})
 
 
-def _is_pseudotime(data: Dataset, mapping: Mapping) -> bool:
-    return data.metadata.get("dates") == "pseudotime" or mapping.has_pseudotime
+def _dates(data: Dataset, mapping: Mapping) -> dict[str, Any]:
+    declared = data.metadata.get("dates")
+    return {"pseudotime": declared == "pseudotime" or mapping.has_pseudotime, "shifted": declared == "shifted"}
 
 
 def learned_forms(found: Survey, vocabulary: Vocabulary, meanings: Meanings) -> list[str]:

@@ -48,7 +48,7 @@ def risk_reading(network: Network, horizons_hours: Sequence[float]) -> Reading:
 
     def read(encoded: Encoded) -> dict[str, Tensor]:
         risk, event_free = (curve[..., bins] for curve in network.heads.risks(network.heads(encoded.parts)))
-        return {"risk": risk.float(), "risk_if_followed": (risk / (risk + event_free)).float()}
+        return {"risk": risk.float(), "risk_if_followed": (risk / (risk + event_free).clamp(min=1e-300)).float()}
 
     return read
 

@@ -33,6 +33,8 @@ def _of_inputs(settings: "Settings") -> Iterator[str]:
         yield f"step: {f'values={values}' if is_paired else whole} takes one position per token. Set step=event."
     if settings.history and settings.reads_whole_records:
         yield f"history: with {whole}, it would show what is masked or cut off. Set history=false."
+    if settings.history and is_paired:
+        yield f"history: with values={values}, it would show a value before its position. Set history=false."
     if settings.history and values == "none":
         yield "history: it holds the values that values=none leaves out. Set history=false."
     if encoding.channel != "none" and (is_paired or values == "none"):
@@ -55,6 +57,10 @@ def _of_concepts(settings: "Settings") -> Iterator[str]:
         yield "model.unnamed_rank: it goes with bottleneck=decomposed."
     if (teaching.forcing_start or teaching.forcing_end) and kind != "decomposed":
         yield "train.concepts.forcing_start: it goes with bottleneck=decomposed. A mixture has train.concepts.randint."
+    if teaching.supervision == "visit_end" and kind != "none" and settings.reads_whole_records:
+        yield "train.concepts.supervision: a record that is read whole rarely ends with a visit. Set it to steps."
+    if teaching.unfrozen_blocks and not teaching.first_stage:
+        yield "train.concepts.unfrozen_blocks: nothing is frozen in one stage. Set train.concepts.first_stage too."
     if teaching.first_stage and kind == "none":
         yield "train.concepts.first_stage: bottleneck=none has no concepts to train first."
     if settings.train.steering.phases and (kind != "decomposed" or settings.reads_whole_records):

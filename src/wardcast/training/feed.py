@@ -52,7 +52,7 @@ class Feed:
         if settings.inputs.calendar and store.codebook["pseudotime"]:
             raise WardcastError(
                 "Setting inputs.calendar: this data's dates are pseudotime, which can give away how a stay ends "
-                "(on eICU every stay ends on 31 December). Set inputs.calendar=false."
+                "(on eICU every stay ends on 31 December). Train with inputs.calendar=false."
             )
         self.vocabulary = tokens or store.codebook["vocabulary"]["tokens"]
         store, self._step_of = view_of(store, settings, self.vocabulary)

@@ -21,12 +21,13 @@ from wardcast.training.loop import Trainer
 from wardcast.training.objective import Objective
 from wardcast.training.phases import phases_for
 from wardcast.training.settings import Settings, require_edges
-from wardcast.training.spelling import fit_tokens
+from wardcast.training.spelling import fit_tokens, require_matches
 from wardcast.training.stream import TrainingFeed, usable, usable_lengths
 from wardcast.training.transfer import carry_weights
 
 log = logging.getLogger(__name__)
 TUNING_POSITIONS = 200_000  # scored at each check
+FEWEST_TUNING_RECORDS = 2000
 KNOT_POSITIONS = 400_000  # read to place the history curves' knots, of which KNOT_ROWS are kept
 KNOT_ROWS = 20_000
 
@@ -37,7 +38,10 @@ def train_run(
     """`source` gives a new run its first weights. One that resumes has them in its checkpoint."""
     manifest, trainer = plan(store, settings, source)
     (train, tuning), feed = store.fitting_subjects(), trainer.feed.feed
-    checked = _sample(usable(feed, tuning, "tuning"), _read_lengths(feed), TUNING_POSITIONS)
+    # A bidirectional forecast scores one position of each record, however long that is.
+    costs = _read_lengths(feed).clip(max=TUNING_POSITIONS // FEWEST_TUNING_RECORDS)
+    one_each = settings.backbone == "modernbert" and settings.objective == "forecast"
+    checked = _sample(usable(feed, tuning, "tuning"), costs if one_each else _read_lengths(feed), TUNING_POSITIONS)
     if resume and (folder / runs.MARKER).is_file():
         _require_same(runs.Manifest.load(folder), manifest, folder)
         if (folder / runs.WEIGHTS).is_file():
@@ -63,6 +67,7 @@ def train_run(
 def plan(store: Store, settings: Settings, source: runs.Run | None = None) -> tuple[runs.Manifest, Trainer]:
     """The run that these settings ask for on this data, at step 0."""
     train, tuning = store.fitting_subjects()
+    require_matches(store, settings.sequence)
     tokens = fit_tokens(store, settings)
     feed = Feed(store, settings, tokens)
     train = usable(feed, train, "training")
@@ -169,3 +174,6 @@ def _require_same(begun: runs.Manifest, asked: runs.Manifest, folder: Path) -> N
             f"{folder} was begun with other settings for {', '.join(changed)}. "
             "Resume it without them, or train into a new folder."
         )
+    if changed := [name for name, value in asked.environment.items() if begun.environment.get(name) != value]:
+        was = ", ".join(f"{name} {begun.environment.get(name)}" for name in changed)
+        log.warning("%s was begun with %s, so it may end with other weights than an unbroken run.", folder, was)

@@ -17,7 +17,7 @@ from torch import Tensor
 from wardcast import progress
 from wardcast.errors import WardcastError
 from wardcast.model.network import Network
-from wardcast.runs import CHECKPOINT, read_tensors, write_log, write_tensors
+from wardcast.runs import CHECKPOINT, read_tensors, seal, write_log, write_tensors
 from wardcast.training.feed import Chunk
 from wardcast.training.objective import Objective
 from wardcast.training.optimiser import FlatAdamW
@@ -130,17 +130,19 @@ class Trainer:
         }
         groups |= {f"block{layer}": block._asdict() for layer, block in enumerate(self.carried)}
         tensors = {f"{group}.{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
-        write_tensors(folder / CHECKPOINT, tensors, self.notes)
+        write_tensors(folder / CHECKPOINT, tensors, self.notes | {"digest": seal(folder, tensors, self.notes)})
         write_log(folder, self.notes["log"])
 
     def restore(self, folder: Path) -> None:
         tensors, self.notes = read_tensors(folder / CHECKPOINT)
+        if self.notes.pop("digest", None) != seal(folder, tensors, self.notes):
+            raise WardcastError(
+                f"{folder / CHECKPOINT} is damaged, or is not this run's. Restore it from a copy, or train again."
+            )
         groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in tensors.items():
             group, name = key.split(".", 1)
             groups[group][name] = tensor
-        if groups["optimiser"].get("weights", torch.empty(0)).shape != self.optimiser.weights.shape:
-            raise WardcastError(f"{folder / CHECKPOINT} is not this run's. Restore it from a copy, or train again.")
         self.optimiser.load_state_dict(groups["optimiser"])
         for name, buffer in self.network.named_buffers():
             buffer.copy_(groups["buffers"][name])

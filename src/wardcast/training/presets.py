@@ -12,7 +12,7 @@ _ODYSSEY = {
     "model.dropout": 0.1, "model.hazards": "censored", "train.epochs": 2, "train.lanes": 64, "train.chunk_steps": 512,
     "train.learning_rate": 3e-4, "train.schedule": "constant", "train.warmup_share": 0, "train.weight_decay": 0.01,
     "train.hide_signals": 0, "train.concepts.supervision": "visit_end", "train.loss.next_event": 1,
-    "train.loss.next_time": 1, "train.loss.next_size": 0, "train.loss.concept": 1,
+    "train.loss.next_time": 1, "train.loss.concept": 1,
 }  # fmt: skip
 PUBLISHED: dict[str, dict[str, Any]] = {
     "odyssey-mixture": _ODYSSEY | {"bottleneck": "mixture", "train.concepts.randint": 0},
@@ -46,6 +46,8 @@ def with_defaults(given: Mapping[str, Any], source: Mapping[str, Any] | None = N
     name = str(given.get("preset"))
     asked = _compatible(PUBLISHED.get(name, {}), given) | dict(given)
     theirs = {key: value for key, value in (source or {}).items() if key.startswith(INHERITED)}
+    if theirs.get("preset") in PUBLISHED:  # its name stands for a way of training too, which is not inherited
+        del theirs["preset"]
     inherited = _compatible(theirs, asked)
     implied = _implied(inherited | asked)
     overruled = (implied.keys() - _implied(theirs).keys()) | {f"model.{size}" for size in SIZES.get(name, {})}
@@ -63,6 +65,7 @@ def _compatible(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[s
         "encoding.binned": values not in ("none", "token"),
         "encoding.bins": is_binned or values == "discrete",
         "encoding.channel": values not in ("none", *TWO_POSITIONS),
+        "train.concepts.supervision": chosen.get("backbone") != "modernbert" and chosen.get("objective") != "masked",
         "model.global_pairs": bottleneck == "mixture",
         "model.value_head": chosen.get("objective") != "masked",
         "sequence.aggregate_hours": chosen.get("sequence.aggregate"),

@@ -5,8 +5,9 @@ from collections import Counter
 
 import numpy as np
 
+from wardcast.errors import WardcastError
 from wardcast.store import Store, ranges
-from wardcast.training.settings import Settings
+from wardcast.training.settings import SequenceSettings, Settings
 from wardcast.training.values import Scales
 
 PAD, UNKNOWN, CLS, SEP, MASK, VAL = SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[VAL]")
@@ -26,8 +27,31 @@ def has_own_tokens(settings: Settings) -> bool:
 
 
 def matching(store: Store, pattern: str | None) -> np.ndarray:
-    """Per code."""
-    return np.array([bool(pattern and re.search(pattern, code)) for code in store.code_names], bool)
+    """Per code. Another source's code for a signal matches if the signal's commonest training code does."""
+    if not pattern:
+        return np.zeros(len(store.code_names), bool)
+    vocabulary = store.codebook["vocabulary"]
+    learned = {token.partition("::")[0] for token in vocabulary["tokens"]}
+    stand_ins = [*map(vocabulary["signal_codes"].get, vocabulary["channels"]), None]
+    spellings = (
+        (code, None if name in learned else stand_ins[channel])
+        for code, name, channel in zip(store.code_names, store.token_names, store.codes.channel.tolist(), strict=False)
+    )
+    return np.array([any(re.search(pattern, name) for name in filter(None, names)) for names in spellings], bool)
+
+
+def require_matches(store: Store, edits: SequenceSettings) -> None:
+    """A mistyped pattern would leave in the very code that was meant to go."""
+    names = {*store.code_names, *store.token_names}
+    touches = {
+        "exclude": matching(store, edits.exclude).any(),
+        "aggregate": matching(store, edits.aggregate).any(),
+        "code_map": names & edits.code_map.keys(),
+        "cut_offs": any(name.startswith(tuple(edits.cut_offs)) for name in [*names, *edits.code_map.values()]),
+    }
+    for key, is_used in touches.items():
+        if getattr(edits, key) and not is_used:
+            raise WardcastError(f"Setting sequence.{key}: it matches no code of this data. Correct it, or remove it.")
 
 
 def fit_tokens(store: Store, settings: Settings) -> list[str]:
@@ -42,6 +66,8 @@ def fit_tokens(store: Store, settings: Settings) -> list[str]:
             store.events.code[ranges(steps.first_event[rows], steps.size[rows])[0]], minlength=len(uses)
         )
     uses[matching(store, settings.sequence.exclude)] = 0
+    if settings.sequence.exclude and not uses.any():
+        raise WardcastError("Setting sequence.exclude: it leaves no code to learn from. Narrow it.")
     choices, own, counts = _choices(store, settings), Counter[str](), Counter[str]()
     for places, count in zip(choices, uses.tolist(), strict=True):
         own[places[0][0]] += count

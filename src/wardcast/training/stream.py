@@ -36,8 +36,8 @@ def usable_lengths(feed: Feed) -> np.ndarray:
     """How many of each subject's positions may train or tune: those before the cut-off date, if they are enough."""
     edits, subjects, lengths = feed.settings.sequence, feed.store.subjects, feed.lengths
     if edits.before:
-        if feed.store.codebook["pseudotime"]:
-            raise WardcastError("Setting sequence.before: this data's dates are pseudotime, not real ones. Remove it.")
+        if feed.store.codebook["pseudotime"] or feed.store.codebook["shifted"]:
+            raise WardcastError("Setting sequence.before: this data's dates are pseudotime or shifted. Remove it.")
         early = feed.store.steps.time < edits.cut_off_time
         lengths = np.add.reduceat(feed.store.steps.size * early, subjects.first_step)
     return lengths * (lengths - subjects.static_count * feed.by_event >= edits.min_length)

@@ -85,7 +85,7 @@ def view_of(store: Store, settings: Settings, tokens: list[str]) -> View:
 
 
 def _aggregated(rows: _Rows, store: Store, owner: np.ndarray, edits: SequenceSettings) -> _Rows:
-    """One event per code and window, at the first step after it. Windows count from the record's start."""
+    """One event per code and window, at the first step after it or at the visit's close, if that comes in time."""
     chosen = matching(store, edits.aggregate)[rows.code] & ~rows.background
     some, time, subjects = rows.take(chosen), store.steps.time, store.subjects
     known_at = some.step
@@ -94,7 +94,13 @@ def _aggregated(rows: _Rows, store: Store, owner: np.ndarray, edits: SequenceSet
         number = (time[left] - time[subjects.first_step][owner[left]]) // window
         firsts = left[(np.diff(number, prepend=-1) != 0) | (np.diff(owner[left], prepend=-1) != 0)]
         known_at = np.append(firsts, len(time))[np.searchsorted(firsts, some.step, side="right")]
+        in_visits = left[store.steps.visit[left] >= 0]
+        closing = in_visits[time[in_visits] == store.visits.closed_at[store.steps.visit[in_visits]]]
+        known_at = np.minimum(known_at, np.append(closing, len(time))[np.searchsorted(closing, some.step)])
         is_over = np.append(owner, -1)[known_at] == owner[some.step]
+        # After a long silence it would pass for a fresh result.
+        window_end = time[some.step] + window - (time[some.step] - time[subjects.first_step][owner[some.step]]) % window
+        is_over &= np.append(time, 0)[known_at] - window_end <= max(window, 24 * HOUR)
         some, known_at = some.take(is_over), known_at[is_over]
     how, has_value = edits.aggregate_by, ~np.isnan(some.value)
     order = np.lexsort((some.step if how in ("first", "last") else some.value, ~has_value, some.code, known_at))
