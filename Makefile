@@ -17,7 +17,7 @@ export DATA OUT SPLIT
 .NOTPARALLEL:
 
 demo: .venv/.installed
-	@test -n "$$DATA" || $(BIN)/wardcast synth ward --out "$$OUT/ward" --subjects 3000 > /dev/null
+	@test -n "$$DATA" || $(BIN)/wardcast synth ward --out "$$OUT/ward" --subjects 1500 > /dev/null
 	@$(BIN)/wardcast train "$${DATA:-$$OUT/ward}" --out "$$OUT/run" --resume
 	@# Data without any alert event has no risks, and still gets a report.
 	-@$(BIN)/wardcast predict "$$OUT/run" "$${DATA:-$$OUT/ward}" --split "$$SPLIT" --out "$$OUT/risks.parquet"

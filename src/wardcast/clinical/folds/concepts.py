@@ -62,6 +62,7 @@ def _advance(
     concept_of, purpose, first_leg, recurring, at_first, active_during = table
     _, flags, first_met, active_until, last_met = state
     bounds, hit_leg, met = hits
+    of_courses = np.flatnonzero(active_during)
     out, current = np.zeros((len(time), len(flags)), np.uint8), state.visit[0]
     for step in range(len(time)):
         now, visit = time[step], visits[step]
@@ -92,11 +93,12 @@ def _advance(
                 last_met[leg], active_until[concept] = -NEVER, -NEVER
                 for other in range(first_leg[concept], first_leg[concept + 1]):
                     active_until[concept] = max(active_until[concept], last_met[other] + ACTIVE_FOR)
+        for concept in of_courses:
+            active_until[concept] = NEVER if running[step] & active_during[concept] else -NEVER
         for concept in range(len(flags)):
-            holds = (
-                running[step] & active_during[concept] > 0 if active_during[concept] else active_until[concept] > now
+            out[step, concept] = flags[concept] | (flags[concept] & EVER) * (active_until[concept] > now) * (
+                ACTIVE // EVER
             )
-            out[step, concept] = flags[concept] | ACTIVE * (holds & (flags[concept] & EVER > 0))
     state.visit[0] = current
     return out
 
@@ -114,15 +116,17 @@ def _summarise(
     flags: np.ndarray, time: np.ndarray, visits: np.ndarray, onset: np.ndarray, excluded_at: np.ndarray,
     observed: np.ndarray,
 ) -> None:  # fmt: skip
-    latest = -1
-    for step in range(len(time) - 1, -1, -1):
-        visit = visits[step]
-        if visit < 0:
-            continue
-        if visit != latest:
-            latest, observed[visit] = visit, flags[step] & OBSERVED > 0
-        for concept in range(flags.shape[1]):
-            if flags[step, concept] & EVER:
-                onset[visit, concept] = time[step]
-            if flags[step, concept] & EXCLUDED:
-                excluded_at[visit, concept] = time[step]
+    # Neither flag is ever taken back within a visit, so each is found by bisection.
+    steps = np.flatnonzero(visits >= 0)
+    bounds = np.searchsorted(visits[steps], np.arange(len(onset) + 1))
+    for visit in range(len(onset)):
+        for concept in range(flags.shape[1] if bounds[visit] < bounds[visit + 1] else 0):
+            last = flags[steps[bounds[visit + 1] - 1], concept]
+            observed[visit, concept] = last & OBSERVED > 0
+            for flag, first in ((EVER, onset), (EXCLUDED, excluded_at)):
+                if last & flag:
+                    low, high = bounds[visit], bounds[visit + 1] - 1
+                    while low < high:
+                        middle = (low + high) // 2
+                        low, high = (low, middle) if flags[steps[middle], concept] & flag else (middle + 1, high)
+                    first[visit, concept] = time[steps[low]]

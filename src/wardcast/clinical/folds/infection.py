@@ -36,7 +36,7 @@ def initial_state() -> InfectionState:
 
 def advance(state: InfectionState, readings: Readings, wiring: Wiring) -> tuple[Readings, InfectionState]:
     """The readings, with the rise at each assessment of SOFA, and wherever a confirmation shows an earlier one."""
-    counts = np.bincount(wiring.input_of[readings.channel] + 1, minlength=len(INPUTS) + 1)[1:]
+    counts = readings.counts(wiring.input_of, len(INPUTS))
     state = InfectionState(state.visit.copy(), state.queues.with_room(counts.max()))
     return readings.joined(*_advance(state, readings, wiring, counts.sum())), state
 

@@ -62,7 +62,7 @@ def initial_state(table: LegTable) -> LegState:
 
 
 def advance(state: LegState, readings: Readings, running: np.ndarray, table: LegTable) -> tuple[Hits, LegState]:
-    counts = np.bincount(readings.channel, minlength=len(table.of_channel))
+    counts = readings.counts(np.arange(len(table.of_channel)), len(table.of_channel))
     has_baseline = np.append(table.queue >= 0, False)[table.of_channel].any(axis=1)
     state = LegState(state.visit.copy(), state.queues.with_room(counts[has_baseline].sum()))
     return Hits(*_advance(state, readings, running, table, counts @ (table.of_channel >= 0).sum(axis=1))), state

@@ -57,7 +57,7 @@ def initial_state(wiring: Wiring) -> MeasureState:
 
 def advance(state: MeasureState, readings: Readings, wiring: Wiring) -> tuple[Readings, np.ndarray, MeasureState]:
     """The readings with the measures; and for each step, one bit per course that is running."""
-    counts = np.bincount(wiring.input_of[readings.channel] + 1, minlength=len(INPUTS) + 1)[1:]
+    counts = readings.counts(wiring.input_of, len(INPUTS))
     room = 2 * max(counts[URINE], counts[CREATININE])
     state = MeasureState._make([*(array.copy() for array in state[:4]), state.queues.with_room(room)])
     *measures, running = _advance(state, readings, wiring, counts.sum() + 4 * counts[URINE] + counts[CREATININE])

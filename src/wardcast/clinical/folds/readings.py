@@ -18,6 +18,10 @@ class Readings(NamedTuple):
     channel: np.ndarray
     value: np.ndarray
 
+    def counts(self, place_of: np.ndarray, places: int) -> np.ndarray:
+        """The readings at each place. A channel whose place is -1 has none."""
+        return _count(self.channel, place_of, places)
+
     def joined(self, offsets: np.ndarray, channel: np.ndarray, value: np.ndarray) -> "Readings":
         """With more readings at the same steps."""
         both = _interleave(self.offsets, self.channel, self.value, offsets, channel, value)
@@ -108,14 +112,27 @@ def _gather(
 
 
 @njit(cache=True, nogil=True)
+def _count(channel: np.ndarray, place_of: np.ndarray, places: int) -> np.ndarray:
+    counts = np.zeros(places + 1, np.int64)
+    for number in channel:
+        counts[place_of[number] + 1] += 1
+    return counts[1:]
+
+
+@njit(cache=True, nogil=True)
 def _interleave(
     offsets: np.ndarray, channel: np.ndarray, value: np.ndarray, more_offsets: np.ndarray, more_channel: np.ndarray,
     more_value: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     channels, values = np.empty(offsets[-1] + more_offsets[-1], np.int32), np.empty(offsets[-1] + more_offsets[-1])
-    for step in range(len(offsets) - 1):
-        for row in range(offsets[step], offsets[step + 1]):
-            channels[row + more_offsets[step]], values[row + more_offsets[step]] = channel[row], value[row]
-        for row in range(more_offsets[step], more_offsets[step + 1]):
-            channels[row + offsets[step + 1]], values[row + offsets[step + 1]] = more_channel[row], more_value[row]
+    copied = 0
+    for step in range(len(offsets)):  # the readings between two steps that gain some move as one run
+        is_end = step == len(offsets) - 1
+        if is_end or more_offsets[step] < more_offsets[step + 1]:
+            stop = offsets[step if is_end else step + 1]
+            for row in range(copied, stop):
+                channels[row + more_offsets[step]], values[row + more_offsets[step]] = channel[row], value[row]
+            for row in range(more_offsets[step], more_offsets[step if is_end else step + 1]):
+                channels[row + stop], values[row + stop] = more_channel[row], more_value[row]
+            copied = stop
     return offsets + more_offsets, channels, values
