@@ -93,8 +93,8 @@ def _advance(
                 last_met[leg], active_until[concept] = -NEVER, -NEVER
                 for other in range(first_leg[concept], first_leg[concept + 1]):
                     active_until[concept] = max(active_until[concept], last_met[other] + ACTIVE_FOR)
-        for concept in of_courses:
-            active_until[concept] = NEVER if running[step] & active_during[concept] else -NEVER
+        for coursed in of_courses:
+            active_until[coursed] = NEVER if running[step] & active_during[coursed] else -NEVER
         for concept in range(len(flags)):
             out[step, concept] = flags[concept] | (flags[concept] & EVER) * (active_until[concept] > now) * (
                 ACTIVE // EVER
