@@ -103,10 +103,10 @@ def _digest(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
-def weights_digest(network: Network) -> str:
-    digest = hashlib.sha256()
-    for name, weight in sorted(network.state_dict().items()):
-        digest.update(name.encode() + weight.numpy().tobytes())
+def tensors_digest(tensors: dict[str, Tensor], about: str = "") -> str:
+    digest = hashlib.sha256(about.encode())
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].contiguous().numpy().tobytes())
     return digest.hexdigest()
 
 
@@ -143,10 +143,7 @@ def write_log(folder: Path, entries: list[dict[str, Any]]) -> None:
 def seal(folder: Path, tensors: dict[str, Tensor], notes: dict[str, Any]) -> str:
     """A digest of what was saved, and of the run that it belongs to."""
     run = read_document(folder / MARKER, "run", VERSION)["digest"]
-    digest = hashlib.sha256(json.dumps([run, notes], sort_keys=True).encode())
-    for name in sorted(tensors):
-        digest.update(name.encode() + tensors[name].contiguous().numpy().tobytes())
-    return digest.hexdigest()
+    return tensors_digest(tensors, json.dumps([run, notes], sort_keys=True))
 
 
 def finish_run(folder: Path, network: Network, selected_step: int) -> None:

@@ -14,6 +14,7 @@ from wardcast.preparation.rulebook import Rulebook, input_rows, meanings_of, rul
 from wardcast.preparation.survey import Survey
 from wardcast.records import Dataset
 from wardcast.records.drugs import normalise_drug
+from wardcast.store import Codes
 from wardcast.tokens.vocabulary import Vocabulary, fit_vocabulary
 
 MOST_FACTS = 32
@@ -24,6 +25,17 @@ class Codebook(Rulebook):
     panel: Panel
     pseudotime: bool  # its dates are made up from offsets
     shifted: bool  # by another amount for each patient
+
+    def rows_for(self, codes: list[str], forms: list[str], meanings: Meanings) -> Codes:
+        """`forms` are the codes as their tokens are looked up."""
+        facts = {code: place for place, code in enumerate(self.panel.facts)}
+        return Codes(
+            family=meanings.family,
+            roles=meanings.role_bits,
+            drug_classes=meanings.drug_classes,
+            fact=np.array([facts.get(code, -1) for code in codes], np.int16),
+            **self.vocabulary.lookup(forms, meanings, self.registry),
+        )
 
 
 def fit_codebook(found: Survey, data: Dataset, definitions: Definitions) -> Codebook:

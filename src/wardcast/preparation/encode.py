@@ -10,7 +10,7 @@ from wardcast.preparation.labeller import Labeller
 from wardcast.preparation.survey import Survey
 from wardcast.records import Dataset
 from wardcast.records.drugs import normalise_drug
-from wardcast.store import Codes, Events, Steps, Subjects, Visits
+from wardcast.store import Events, Steps, Subjects, Visits
 from wardcast.tokens.vocabulary import UNKNOWN
 
 
@@ -21,16 +21,9 @@ class Encoder:
             pl.col("split").cast(pl.Enum(splits)).to_physical().cast(pl.Int32)
         )
         self.meanings = meanings = self.labeller.meanings
-        facts = {code: place for place, code in enumerate(book.panel.facts)}
         forms = learned_forms(found, book.vocabulary, meanings)
         self.names = dict(zip(found.codes, map(normalise_drug, forms), strict=True))
-        self.codes = Codes(
-            family=meanings.family,
-            roles=meanings.role_bits,
-            drug_classes=meanings.drug_classes,
-            fact=np.array([facts.get(code, -1) for code in found.codes], np.int16),
-            **book.vocabulary.lookup(forms, meanings, book.registry),
-        )
+        self.codes = book.rows_for(found.codes, forms, meanings)
 
     def encode(self, events: pl.DataFrame, written: dict[str, int]) -> tuple[dict[str, Any], dict[str, int]]:
         """The tables, numbered on from the `written` rows of each, and what became of the rows of `events`."""

@@ -25,14 +25,7 @@ class Repertoire:
         parts = (token.rpartition("::") for token in book.vocabulary.tokens if token not in SPECIAL_TOKENS)
         self.names = sorted({code if code and label in labels else code + mark + label for code, mark, label in parts})
         self.meanings = meanings = resolve(self.names, book.registry, book.mapping)
-        facts = {code: place for place, code in enumerate(book.panel.facts)}
-        self.codes = Codes(
-            family=meanings.family,
-            roles=meanings.role_bits,
-            drug_classes=meanings.drug_classes,
-            fact=np.array([facts.get(code, -1) for code in self.names], np.int16),
-            **book.vocabulary.lookup(self.names, meanings, book.registry),
-        )
+        self.codes = book.rows_for(self.names, self.names, meanings)
         self.store = replace(
             store,
             codes=Codes(*map(np.concatenate, zip(store.codes, self.codes, strict=True))),

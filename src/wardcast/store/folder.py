@@ -73,6 +73,9 @@ class Store:
     def steps_of(self, subjects: np.ndarray) -> np.ndarray:
         return ranges(self.subjects.first_step[subjects], self.subjects.step_count[subjects])[0]
 
+    def events_of(self, steps: np.ndarray) -> np.ndarray:
+        return ranges(self.steps.first_event[steps], self.steps.size[steps])[0]
+
     def at_risk(self, steps: np.ndarray, events: np.ndarray, time: np.ndarray) -> np.ndarray:
         """(steps, events): at `time`, the event can still begin for the step's visit."""
         visit = self.steps.visit[steps]

@@ -15,7 +15,7 @@ from wardcast.files import whole_folder
 from wardcast.history import Panel
 from wardcast.model.heads import SIZE_EDGES
 from wardcast.model.settings import Names
-from wardcast.store import FAMILIES, NEVER, EndReason, Store, choose_tasks, ranges
+from wardcast.store import FAMILIES, NEVER, EndReason, Store, choose_tasks
 from wardcast.training.feed import Feed
 from wardcast.training.loop import Trainer
 from wardcast.training.objective import Objective
@@ -84,7 +84,10 @@ def plan(store: Store, settings: Settings, source: runs.Run | None = None) -> tu
         "counts": store.counts,
     }
     if source is not None:
-        data["init_from"] = {"name": settings.init_from, "weights_digest": runs.weights_digest(source.network)}
+        data["init_from"] = {
+            "name": settings.init_from,
+            "weights_digest": runs.tensors_digest(source.network.state_dict()),
+        }
     manifest = runs.Manifest(asdict(settings), asdict(names), left_out, data, runs.environment(), store.codebook)
 
     network = manifest.build_network()
@@ -108,7 +111,7 @@ def _size_shares(feed: Feed, subjects: np.ndarray) -> torch.Tensor:
     store, bins = feed.store, len(SIZE_EDGES) + 1
     steps = store.steps_of(subjects)
     size = store.steps.size[steps]
-    events, size = ranges(store.steps.first_event[steps], size)[0], np.repeat(size, size)
+    events, size = store.events_of(steps), np.repeat(size, size)
     cell = feed.tokens(store.events.code[events], store.events.value[events]) * bins + np.searchsorted(SIZE_EDGES, size)
     uses = np.bincount(cell, 1 / size, len(feed.vocabulary) * bins).reshape(-1, bins)
     uses += 0.01 * uses.sum(axis=0) / uses.sum()  # a token that these subjects lack is like any other

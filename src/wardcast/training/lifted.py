@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardcast.store import ConceptFlag, ranges
+from wardcast.store import ConceptFlag
 from wardcast.training.feed import Feed
 
 MOST_SUBJECTS, MOST_TOKENS = 10_000, 25
@@ -17,7 +17,7 @@ def lifted_tokens(feed: Feed, subjects: np.ndarray, concepts: list[str]) -> dict
     overall, while_on = np.zeros(size), np.zeros((len(concepts), size))
     for some in np.array_split(chosen, -(-len(chosen) // 500)):
         steps = store.steps_of(some)
-        events = ranges(store.steps.first_event[steps], store.steps.size[steps])[0]
+        events = store.events_of(steps)
         tokens = feed.tokens(store.events.code[events], store.events.value[events])
         overall += np.bincount(tokens, minlength=size)
         for counts, flags in zip(while_on, store.steps.concepts[steps][:, columns].T, strict=True):

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from wardcast.errors import WardcastError
-from wardcast.store import Store, ranges
+from wardcast.store import Store
 from wardcast.training.settings import SequenceSettings, Settings
 from wardcast.training.values import Scales
 
@@ -62,9 +62,7 @@ def fit_tokens(store: Store, settings: Settings) -> list[str]:
     for some in np.array_split(subjects, -(-len(subjects) // 1000)):
         rows = store.steps_of(some)
         rows = rows[steps.time[rows] < settings.sequence.cut_off_time]
-        uses += np.bincount(
-            store.events.code[ranges(steps.first_event[rows], steps.size[rows])[0]], minlength=len(uses)
-        )
+        uses += np.bincount(store.events.code[store.events_of(rows)], minlength=len(uses))
     uses[matching(store, settings.sequence.exclude)] = 0
     if settings.sequence.exclude and not uses.any():
         raise WardcastError("Setting sequence.exclude: it leaves no code to learn from. Narrow it.")
