@@ -1,22 +1,10 @@
 """Train a streaming model on a hospital's own records, forecast each patient's course, and test the forecasts."""
 
-from wardcast.api import (
-    check,
-    download,
-    draft,
-    embed_notes,
-    evaluate,
-    extract,
-    label,
-    load,
-    predict,
-    prepare,
-    preview,
-    propose_mapping,
-    report,
-    synth,
-    train,
-)
+from wardcast.api.data import check, embed_notes, label, prepare, propose_mapping
+from wardcast.api.forecasts import load, predict, train
+from wardcast.api.results import evaluate, report
+from wardcast.api.simulation import synth
+from wardcast.api.sources import download, draft, extract, preview
 from wardcast.errors import WardcastError
 from wardcast.threads import set_wait_policy
 

@@ -25,7 +25,7 @@ WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SUBJECTS = "subjects.safetensors"
 LOG = "log.jsonl"
-VERSION = 3
+VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Manifest:
     settings: dict[str, Any]
     names: dict[str, list[str]]
     left_out: dict[str, str]  # alert events that the data does not support, with the reason
-    data: dict[str, Any]  # the training data's fingerprint, size and row counts; `simulated`; any `init_from`
+    data: dict[
+        str, Any
+    ]  # the training data's fingerprint, size and row counts; `simulated`; `sources`; any `init_from`
     environment: dict[str, str]
     codebook: dict[str, Any]
 
@@ -93,10 +95,6 @@ class Run:
             return [json.loads(line) for line in (self.folder / LOG).read_text(encoding="utf-8").splitlines()]
         except (OSError, ValueError) as error:
             raise WardcastError(f"{self.folder / LOG} cannot be read: {error}. Restore it from a copy.") from error
-
-    def fitted_subjects(self) -> Tensor:
-        """Digests of the subjects that trained or tuned it."""
-        return read_tensors(self.folder / SUBJECTS)[0]["digests"]
 
 
 def _digest(content: dict[str, Any]) -> str:

@@ -108,7 +108,7 @@ def test_only_a_discharge_alive_puts_a_patient_at_risk_of_readmission(ending):
     ("metadata", "end", "reason"),
     [
         pytest.param({}, 500, "end_of_data", id="the latest admission of anyone"),
-        pytest.param({"data_end": "2020-01-26"}, 600, "end_of_data", id="declared"),
+        pytest.param({"data_end": "2020-01-26T00:00"}, 600, "end_of_data", id="declared"),
         pytest.param({"data_end": "2020-01-31T10:00"}, 730, "window_ended", id="just long enough"),
         pytest.param({"dates": "shifted"}, 730, "window_ended", id="shifted dates have none"),
     ],
@@ -148,7 +148,12 @@ def test_vasopressors_stop_once_none_has_run_for_24_hours():
 
 def test_a_return_after_the_end_of_the_data_is_not_counted():
     records = events_of([(0, "admission"), HOME, (200, "admission")])
-    assert labelled(records, {"data_end": "2020-01-02"}).alert("readmission_30d")[0] == (10, None, 24, "end_of_data")
+    assert labelled(records, {"data_end": "2020-01-02T00:00"}).alert("readmission_30d")[0] == (
+        10,
+        None,
+        24,
+        "end_of_data",
+    )
 
 
 @pytest.mark.parametrize(("coded_at", "reason"), [(10.01, "excluded"), (82, "excluded"), (83, "discharge")])

@@ -32,7 +32,7 @@ COMBINED = {
     },
     "masked": {
         "backbone": "modernbert", "objective": "masked", "values": "combined",
-        "sequence": EDITS | {"before": "2020-02-01"},
+        "sequence": EDITS,
     },
     "discrete": {"values": "discrete", "bottleneck": "mixture", "model.global_pairs": True, "inputs.static": False},
     "codes only": {"backbone": "transformer", "values": "none", "step": "event", "inputs.visits": "none"},

@@ -43,8 +43,7 @@ def store(tmp_path_factory):
         ("backbone=transformer model.width=64 model.heads=3", "model.heads"),
         ("objective=masked alerts=death", "objective"),
         ("objective=masked model.value_head=true", "objective"),
-        ("sequence.before=2020-01-01", "sequence.before"),
-        ("objective=masked sequence.before=soon", "sequence.before"),
+        ("before=soon", "before"),
         ("sequence.aggregate_hours=4", "sequence.aggregate_hours"),
         ("sequence.exclude=(", "sequence.exclude"),
     ],
@@ -92,7 +91,7 @@ def test_calendar_time_is_refused_on_eicu_whoever_extracted_it(tmp_path):
     for use in (
         lambda: wardcast.train(eicu, tmp_path / "run", settings),
         lambda: wardcast.predict(run, eicu),
-        lambda: wardcast.train(eicu, tmp_path / "run", {"objective": "masked", "sequence.before": "2021-01-01"}),
+        lambda: wardcast.train(eicu, tmp_path / "run", {"before": "2101-01-01"}),
     ):
         with pytest.raises(WardcastError, match="dates are pseudotime"):
             use()

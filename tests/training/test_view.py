@@ -78,16 +78,8 @@ def test_short_records_and_late_events_do_not_train(store):
 
     assert lengths(min_length=2) == [13, 3]
     assert lengths(min_length=3) == [13, 0]
-    assert lengths(before="2020-01-02") == lengths(before="20200102") == [11, 2]
-    assert lengths(before="2020-01-02", min_length=2) == [11, 0]
     with pytest.raises(WardcastError, match="No training subject is left"):
-        usable(feed_for(store, {"objective": "masked", "sequence.before": "2019-01-01"}), np.arange(2), "training")
-
-
-def test_codes_of_after_the_cut_off_date_get_no_token(tmp_path):
-    store = store_of(chart(*((hour, "OLD" if hour < 24 else "NEW") for hour in range(48))), tmp_path, split="train")
-    vocabulary = feed_for(store, {"objective": "masked", "sequence.before": "2020-01-02"}).vocabulary
-    assert "OLD" in vocabulary and "NEW" not in vocabulary
+        usable(feed_for(store, {"objective": "masked", "sequence.min_length": 99}), np.arange(2), "training")
 
 
 def test_codes_are_mapped_and_then_cut_off_by_their_longest_prefix(tmp_path):
@@ -135,7 +127,7 @@ def test_no_edit_changes_a_label(tmp_path):
         "aggregate_hours": 6,
         "separators": True,
     }
-    edits |= {"code_map": {"NOTE//nursing": "N"}, "cut_offs": {"LAB": 6}, "min_length": 3, "before": "2020-01-09"}
+    edits |= {"code_map": {"NOTE//nursing": "N"}, "cut_offs": {"LAB": 6}, "min_length": 3}
     feed = feed_for(store, {"sequence": edits, "values": "discrete", "objective": "masked", "inputs.static": False})
     for ours, theirs in zip((*feed.store.outcomes, *feed.store.visits), (*store.outcomes, *store.visits), strict=True):
         np.testing.assert_array_equal(ours, theirs)

@@ -13,6 +13,7 @@ from wardcast.evaluation.baseline import Baseline, baseline_for
 from wardcast.evaluation.question import Question
 from wardcast.evaluation.results import ConceptReadout, Provenance, Results
 from wardcast.evaluation.scoring import Scoreboard
+from wardcast.lineage import overlap
 from wardcast.metrics import Bootstrap
 from wardcast.progress import track
 from wardcast.runs import Run
@@ -39,8 +40,8 @@ def evaluate_alerts(
         raise WardcastError(f'The split "{split}" has no subject with timed events. Choose another with --split.')
     group = store.subjects.group  # one person may be several subjects, whose rows are not independent
     groups = np.unique(group[subjects])
-    seen = np.isin(store.subject_digests(subjects), run.fitted_subjects())
-    fitted, same_ids = len(np.unique(group[subjects][seen[:, 1:].any(axis=1)])), int(seen[:, 0].sum())
+    seen = overlap(run, store, subjects)
+    fitted, same_ids = len(np.unique(group[subjects][seen.fitted])), int(seen.same_id.sum())
     if fitted and split not in ("train", "tuning"):
         raise WardcastError(
             f'{fitted} of the {len(groups)} patients in "{split}" trained or tuned {run.folder}, so their scores '

@@ -51,10 +51,12 @@ def write_store(
     encoder, writer, counts = Encoder(book, found, data, splits), StoreWriter(folder), Counter[str]()
     with_visits = 0
     for batch in track(data.batches(chosen, text=encoder.labeller.reads_text), "Preparing", data.count_batches(chosen)):
+        counts.update(batch.counts)
+        if batch.events.is_empty():
+            continue
         tables, tally = encoder.encode(batch.events, writer.rows)
         writer.append(**tables)
         with_visits += len(np.unique(tables["visits"].subject))
-        counts.update(batch.counts)
         counts.update(tally)
     del counts["rows_kept"]
     if not counts["events"]:
@@ -66,6 +68,7 @@ def write_store(
         splits,
         {name: n for name, n in counts.items() if n},
         data.simulated,
+        str(data.metadata.get("dataset_name") or "unnamed data"),
     )
     if (without := writer.rows["subjects"] - with_visits) > with_visits / 10:
         opener = "a visit id" if book.visits.ids else "an admission" if book.visits.admissions else "an event"

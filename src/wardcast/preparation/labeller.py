@@ -12,7 +12,6 @@ from wardcast.clinical.folds.readings import gather
 from wardcast.clinical.meanings import Meanings
 from wardcast.clinical.outcomes import Evidence, outcome_table
 from wardcast.clinical.rules import Rules
-from wardcast.errors import WardcastError
 from wardcast.preparation.chart import Chart, chart_of
 from wardcast.preparation.roles import RoleReader
 from wardcast.preparation.rulebook import Rulebook, meanings_of
@@ -55,13 +54,7 @@ class Labeller:
 
 def _data_end(data: Dataset, found: Survey, is_admission: np.ndarray) -> int:
     """As declared, or else the latest admission of anyone. Dates that are not real have no common end."""
-    if (declared := data.metadata.get("data_end")) is not None:
-        try:
-            end = datetime.fromisoformat(declared).replace(tzinfo=None)
-        except (TypeError, ValueError) as error:
-            raise WardcastError(
-                f'{data.name}: "data_end" in dataset.json is not a date. Write it as "2024-12-31".'
-            ) from error
+    if (end := data.declared_end) is not None:
         return (end - datetime(1970, 1, 1)) // timedelta(microseconds=1)
     if data.metadata.get("dates") in ("shifted", "pseudotime"):
         return NEVER

@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,32 @@ class Dataset:
     _shards: list[Shard] = field(repr=False)
     _spans: pl.DataFrame = field(repr=False)
     _batch_rows: int = field(repr=False)
+    _cut_off: datetime | None = None
+
+    @property
+    def declared_end(self) -> datetime | None:
+        """Until when the data says that it is complete. A bare date counts whole."""
+        if (declared := self.metadata.get("data_end")) is None:
+            return None
+        try:
+            end = datetime.fromisoformat(declared).replace(tzinfo=None)
+        except (TypeError, ValueError) as error:
+            raise WardcastError(
+                f'{self.name}: "data_end" in dataset.json is not a date. Write it as "2024-12-31".'
+            ) from error
+        end += timedelta(days=1, microseconds=-1) * (len(declared) <= len("2024-12-31"))
+        return min(end, self._cut_off - timedelta(microseconds=1)) if self._cut_off else end
+
+    def before(self, cut_off: datetime) -> "Dataset":
+        """The data as it stood then."""
+        return replace(self, _cut_off=cut_off)
+
+    def divided(self, splits: pl.DataFrame) -> "Dataset":
+        """Only these subjects, each in the `split` given here."""
+        kept = splits.select("subject_id", "split").join(self.splits, on="subject_id", how="semi").sort("subject_id")
+        return replace(
+            self, splits=kept, _spans=self._spans.join(kept, on="subject_id", how="semi", maintain_order="left")
+        )
 
     @property
     def batch_count(self) -> int:
@@ -107,7 +134,11 @@ class Dataset:
             parts.append(part.events)
             counts.update(part.counts)
             as_written |= part.as_written
-        return Batch(in_order(pl.concat(parts)) if ordered else pl.concat(parts), as_written, counts)
+        events = pl.concat(parts)
+        if self._cut_off is not None:
+            counts["dropped_after_cut_off"] = int((events["time"] >= self._cut_off).sum())
+            events = events.filter((pl.col("time") < self._cut_off).fill_null(True))
+        return Batch(in_order(events) if ordered else events, as_written, counts)
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:

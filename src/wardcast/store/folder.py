@@ -13,7 +13,7 @@ from wardcast.files import read_document, write_document
 from wardcast.store.tables import Codes, Events, Outcomes, Steps, Subjects, Visits, ranges
 
 MARKER = "store.json"
-VERSION = 2
+VERSION = 3
 DIGESTED_VALUES = 8
 SPLIT_NAMES = {
     "train": ("train", "training"),
@@ -44,6 +44,7 @@ class Store:
     splits: list[str]
     counts: dict[str, int]  # what became of every input row
     simulated: bool
+    source: str  # what the data set calls itself
     fingerprint: str
 
     def subjects_in(self, split: str | None) -> np.ndarray:
@@ -134,6 +135,7 @@ class StoreWriter:
         splits: list[str],
         counts: dict[str, int],
         simulated: bool,
+        source: str,
     ) -> None:
         """`code_names` gives each code's name in tokens."""
         digests = {column: digest.hexdigest() for column, digest in self.digests.items()}
@@ -143,6 +145,7 @@ class StoreWriter:
         content: dict[str, Any] = {
             "fingerprint": fingerprint,
             "simulated": simulated,
+            "source": source,
             "splits": splits,
             "counts": counts,
         }

@@ -22,8 +22,6 @@ def conflicts(settings: "Settings") -> Iterator[str]:
         yield "objective: masked modelling forecasts nothing. Remove alerts and model.value_head."
     if settings.sequence.aggregate_hours and not settings.sequence.aggregate:
         yield "sequence.aggregate_hours: no code is aggregated. Choose some with sequence.aggregate."
-    if settings.sequence.before and not is_masked:
-        yield "sequence.before: forecast targets would reach past it. It goes with objective=masked."
 
 
 def _of_inputs(settings: "Settings") -> Iterator[str]:

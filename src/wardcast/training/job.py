@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from wardcast import runs
+from wardcast import lineage, runs
 from wardcast.errors import WardcastError
 from wardcast.files import whole_folder
 from wardcast.history import Panel
@@ -55,11 +55,9 @@ def train_run(
     else:
         with whole_folder(folder, runs.MARKER, overwrite=overwrite) as draft:
             manifest.save(draft)
-            digests = np.unique(store.subject_digests(np.concatenate([train, tuning])))
+            lineage.save_subjects(draft, store, np.concatenate([train, tuning]), source)
             if source is not None:
-                digests = np.union1d(digests, source.fitted_subjects())
                 trainer.save(draft)
-            runs.write_tensors(draft / runs.SUBJECTS, {"digests": torch.from_numpy(digests)}, {})
     trainer.fit(folder, lambda: trainer.feed.tuning_pass(checked))
     runs.finish_run(folder, trainer.network, trainer.notes["best_step"])
 
@@ -67,6 +65,7 @@ def train_run(
 def plan(store: Store, settings: Settings, source: runs.Run | None = None) -> tuple[runs.Manifest, Trainer]:
     """The run that these settings ask for on this data, at step 0."""
     train, tuning = store.fitting_subjects()
+    lineage.require_cut(store, settings.before, source)
     require_matches(store, settings.sequence)
     tokens = fit_tokens(store, settings)
     feed = Feed(store, settings, tokens)
@@ -82,6 +81,7 @@ def plan(store: Store, settings: Settings, source: runs.Run | None = None) -> tu
         "tuning_subjects": len(tuning),
         "train_positions": positions,
         "counts": store.counts,
+        "sources": lineage.sources_of(store, np.concatenate(store.fitting_subjects()), source),
     }
     if source is not None:
         data["init_from"] = {

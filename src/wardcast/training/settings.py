@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
+from datetime import date
 from typing import Any, Literal
 
 from wardcast.errors import WardcastError
 from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.settings import Arm, bounded
-from wardcast.store import NEVER, LabelSettings
+from wardcast.store import LabelSettings
 from wardcast.training.conflicts import conflicts
 
 Preset = Literal["tiny", "small", "base", "large", "odyssey-mixture", "odyssey-decomposed", "bonsai"]
@@ -97,33 +97,24 @@ class SequenceSettings:
     cut_offs: dict[str, int] = field(default_factory=dict)  # by prefix: how many letters of the code stay
     separators: bool = False
     min_length: int = bounded(0, ge=0)  # positions beyond the background, for a subject to train
-    before: str | None = None  # masked modelling learns from what precedes this date
 
     def __post_init__(self) -> None:
-        for key, read in (("exclude", re.compile), ("aggregate", re.compile), ("before", date.fromisoformat)):
+        for key in ("exclude", "aggregate"):
             try:
-                if (given := getattr(self, key)) is not None:
-                    read(given)
-            except (re.error, ValueError) as error:
-                wanted = "a date such as 2022-01-01" if key == "before" else "a regular expression"
-                raise WardcastError(f"Setting sequence.{key}: {error}. Give {wanted}.") from error
+                re.compile(getattr(self, key) or "")
+            except re.error as error:
+                raise WardcastError(f"Setting sequence.{key}: {error}. Give a regular expression.") from error
         if short := [prefix for prefix, length in self.cut_offs.items() if length < max(len(prefix), 1)]:
             raise WardcastError(
                 f'Setting sequence.cut_offs: "{short[0]}" must keep its prefix, which the length includes.'
             )
-
-    @property
-    def cut_off_time(self) -> int:
-        """`before`, as a store's time."""
-        if self.before is None:
-            return NEVER
-        return (date.fromisoformat(self.before) - date(1970, 1, 1)) // timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
 class Settings(Arm):
     preset: Preset | None = None  # None: chosen from the size of the data
     init_from: str | None = None  # given as a finished run's folder, and kept as its name
+    before: str | None = None  # a date: the run learns from nothing on or after it
     history: bool = True
     seed: int = bounded(0, ge=0, lt=2**31)
     max_steps: int | None = bounded(None, ge=1)
@@ -137,6 +128,10 @@ class Settings(Arm):
 
     def __post_init__(self) -> None:
         require_edges(self.horizons_hours or [0], "Setting horizons_hours")
+        try:
+            date.fromisoformat(self.before or "2000-01-01")
+        except ValueError as error:
+            raise WardcastError(f"Setting before: {error}. Give a date such as 2022-01-01.") from error
         for conflict in conflicts(self):
             raise WardcastError(f"Setting {conflict}")
 

@@ -58,11 +58,9 @@ def fit_tokens(store: Store, settings: Settings) -> list[str]:
     """The vocabulary, from the training split alone."""
     if not has_own_tokens(settings):
         return store.codebook["vocabulary"]["tokens"]
-    uses, steps, subjects = np.zeros(len(store.code_names), np.int64), store.steps, store.subjects_in("train")
+    uses, subjects = np.zeros(len(store.code_names), np.int64), store.subjects_in("train")
     for some in np.array_split(subjects, -(-len(subjects) // 1000)):
-        rows = store.steps_of(some)
-        rows = rows[steps.time[rows] < settings.sequence.cut_off_time]
-        uses += np.bincount(store.events.code[store.events_of(rows)], minlength=len(uses))
+        uses += np.bincount(store.events.code[store.events_of(store.steps_of(some))], minlength=len(uses))
     uses[matching(store, settings.sequence.exclude)] = 0
     if settings.sequence.exclude and not uses.any():
         raise WardcastError("Setting sequence.exclude: it leaves no code to learn from. Narrow it.")

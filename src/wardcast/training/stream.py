@@ -33,19 +33,14 @@ def carrying(
 
 
 def usable_lengths(feed: Feed) -> np.ndarray:
-    """How many of each subject's positions may train or tune: those before the cut-off date, if they are enough."""
+    """How many of each subject's positions may train or tune: all, if they are enough."""
     edits, subjects, lengths = feed.settings.sequence, feed.store.subjects, feed.lengths
-    if edits.before:
-        if feed.store.codebook["pseudotime"] or feed.store.codebook["shifted"]:
-            raise WardcastError("Setting sequence.before: this data's dates are pseudotime or shifted. Remove it.")
-        early = feed.store.steps.time < edits.cut_off_time
-        lengths = np.add.reduceat(feed.store.steps.size * early, subjects.first_step)
     return lengths * (lengths - subjects.static_count * feed.by_event >= edits.min_length)
 
 
 def usable(feed: Feed, subjects: np.ndarray, purpose: str) -> np.ndarray:
     if not len(kept := subjects[usable_lengths(feed)[subjects] > 0]):
-        raise WardcastError(f"No {purpose} subject is left by sequence.min_length and sequence.before. Loosen them.")
+        raise WardcastError(f"No {purpose} subject is left by sequence.min_length. Lower it.")
     return kept
 
 
