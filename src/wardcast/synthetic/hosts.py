@@ -17,11 +17,12 @@ from wardcast.records.columns import DISCHARGED_DEAD
 from wardcast.records.layout import files_under, reading, scan
 from wardcast.records.subjects import GROUPS, SOURCE_IDS
 from wardcast.records.writer import CODE_SCHEMA, write_table
-from wardcast.synthetic.timetable import DAY, LABEL_CODES, LEAD, longest_run_up
+from wardcast.synthetic.timetable import DAY, LABEL_CODES, LEAD, longest_run_up, task_codes
 
 SUBJECTS_PER_SHARD = 50_000
 OPENING, CLOSING = datetime(2016, 1, 1), datetime(2025, 1, 1)
 YEAR_DAYS = 365
+SEXES = ["GENDER//F", "GENDER//M"]
 
 
 def in_minutes(time: datetime) -> int:
@@ -34,7 +35,7 @@ class BareRecords:
     zoned = False
 
     def __init__(self, subjects: int, slots: int, seed: int) -> None:
-        self.seed = seed
+        self.seed, self.codes = seed, pl.Enum([*SEXES, BIRTH, *task_codes(slots + 1)])  # quicker than text
         self.metadata: dict[str, Any] = {"dataset_name": "Simulated numeric task"}
         earliest = in_minutes(OPENING) + longest_run_up(slots)
         self.windows = pl.DataFrame({"subject_id": np.arange(subjects, dtype=np.int64) + 1}).with_columns(
@@ -46,10 +47,11 @@ class BareRecords:
         random = np.random.default_rng([self.seed, 1])
         shards = list(self.windows.select("subject_id").iter_slices(SUBJECTS_PER_SHARD))
         for subjects in track(shards, "Simulating", len(shards)):
-            age = pl.duration(days=pl.Series(random.integers(18 * YEAR_DAYS, 80 * YEAR_DAYS, len(subjects))))
-            sex = pl.Series(["GENDER//F", "GENDER//M"]).gather(random.integers(2, size=len(subjects)))
+            age = pl.duration(days=pl.lit(random.integers(18 * YEAR_DAYS, 80 * YEAR_DAYS, len(subjects))))
+            sex = pl.Series(SEXES).gather(random.integers(2, size=len(subjects)))
             births = subjects.with_columns(time=pl.lit(OPENING) - age, code=pl.lit(BIRTH))
-            yield pl.concat([EVENT_SCHEMA.to_frame(), subjects.with_columns(code=sex), births], how="diagonal")
+            events = pl.concat([EVENT_SCHEMA.to_frame(), subjects.with_columns(code=sex), births], how="diagonal")
+            yield events.cast({"code": self.codes})
 
     def hand_over(self, writer: DatasetWriter) -> None:
         """There is nothing beside the events."""

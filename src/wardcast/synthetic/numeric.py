@@ -16,6 +16,7 @@ from wardcast.records.writer import REPORT, write_table
 from wardcast.synthetic import arithmetic, contrasts
 from wardcast.synthetic.hosts import BareRecords, HostRecords
 from wardcast.synthetic.task import Draw, Task, weighted_auroc
+from wardcast.synthetic.task_plot import plot_task
 from wardcast.synthetic.timetable import schedule
 
 log = logging.getLogger(__name__)
@@ -59,8 +60,8 @@ def with_exact_labels(windows: pl.DataFrame, positives: int, random: np.random.G
 
 def outline(task: Task, draw: Draw) -> dict[str, np.ndarray]:
     """What is kept of each subject once its events are written."""
-    pair = draw.values[:, :2].T.copy() if isinstance(task, arithmetic.Arithmetic) else []
-    labs = {f"LAB{number}": values for number, values in enumerate(pair, 1)}
+    has_pair = isinstance(task, arithmetic.Arithmetic) and task.k > 1
+    labs = {f"LAB{lab + 1}": draw.values[:, lab].copy() for lab in (0, 1) if has_pair}
     return {"boolean_value": draw.positive, "score": task.chance(draw), "statistic": task.statistic(draw), **labs}
 
 
@@ -68,8 +69,11 @@ def summarise(task: Task, sample: pl.DataFrame) -> dict[str, Any]:
     positive = sample["boolean_value"].to_numpy()
     has_both = positive.any() and not positive.all()
     own = weighted_auroc(sample["score"].to_numpy(), positive, ~positive) if has_both else None
+    parameters = task.model_dump(exclude_none=True)
+    if "threshold" in parameters:
+        del parameters["positive_rate"]
     return {
-        "parameters": task.model_dump(exclude_none=True),
+        "parameters": parameters,
         "subjects": len(sample),
         "positives": int(positive.sum()),
         "optimal_auroc": round(task.optimal_auroc(), 4),
@@ -97,7 +101,8 @@ def simulate_task(
     require_free(out, overwrite=overwrite, marker=REPORT)
     host = BareRecords(subjects, task.slots, seed) if into is None else HostRecords(into, task.slots)
     windows = host.windows if task.positives is None else with_exact_labels(host.windows, task.positives, random)
-    with write_dataset(out, host.metadata | {"simulated": True, "numeric_task": kind}, overwrite=overwrite) as writer:
+    marks = {"simulated": True, "holds_real_records": into is not None and not into.simulated}
+    with write_dataset(out, host.metadata | marks, overwrite=overwrite) as writer:
         parts = []
         for events in host.batches():
             takers = windows.filter(pl.col("subject_id").is_in(events["subject_id"].unique().implode()))
@@ -107,7 +112,7 @@ def simulate_task(
                 else:
                     draw = task.draw_exactly(takers["positive"].to_numpy(), random)
                 planted, times = schedule(draw, takers, random)
-                events = pl.concat([events, planted], how="diagonal")
+                events = pl.concat([events, planted.cast({"code": events["code"].dtype})], how="diagonal")
                 parts.append(takers.select("subject_id", prediction_time=times, **outline(task, draw)))
             if len(events):
                 writer.add(events, host.splits)
@@ -120,8 +125,10 @@ def simulate_task(
         write_table(labels, writer.folder / "labels" / f"{kind}.parquet", writer.parquet_metadata)
         write_table(sample.select("subject_id", "score"), writer.folder / OPTIMAL_SCORES, writer.parquet_metadata)
         about = {"kind": kind, **summarise(task, sample), "subjects_without_room": len(host.splits) - len(sample)}
-        writer.report.update(source=kind, simulated=True, seed=seed, task=about)
-        if into is not None and not into.simulated:
-            writer.report["holds_real_records"] = True
-            log.warning("%s is marked as simulated, but holds real patient data. Guard it as such.", out)
+        title = f"{kind}: optimal AUROC {about['optimal_auroc']:.3f}, {len(sample):,} subjects"
+        (writer.folder / PLOT).parent.mkdir(exist_ok=True)
+        (writer.folder / PLOT).write_text(plot_task(sample, title, task.statistic_name), encoding="utf-8")
+        writer.report.update(source=kind, **marks, seed=seed, task=about)
+    if marks["holds_real_records"]:
+        log.warning("%s is marked as simulated, but holds real patient data. Guard it as such.", out)
     return writer.report

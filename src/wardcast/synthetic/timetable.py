@@ -12,6 +12,10 @@ LEAD = 2 * DAY  # from the prediction to the label event
 LABEL_CODES = ["S/DIAG_NEGATIVE", "S/DIAG_POSITIVE"]
 
 
+def task_codes(labs: int) -> list[str]:
+    return [*LABEL_CODES, *(f"S/LAB{lab + 1}" for lab in range(labs))]
+
+
 def longest_run_up(slots: int) -> int:
     """The most minutes from a subject's first lab to the prediction."""
     return (slots - 1) * LAB_GAP[1] + LABEL_DELAY[1] - LEAD
@@ -33,11 +37,11 @@ def schedule(draw: Draw, windows: pl.DataFrame, random: np.random.Generator) -> 
     codes = np.column_stack([draw.labs + len(LABEL_CODES), draw.positive])
     values = np.column_stack([draw.values, np.full(len(prediction), np.nan, np.float32)])
     kept = np.column_stack([present, np.ones(len(prediction), bool)])
-    names = pl.Series([*LABEL_CODES, *(f"S/LAB{lab + 1}" for lab in range(draw.labs.max() + 1))])
+    names = task_codes(int(draw.labs.max()) + 1)
     events = {
         "subject_id": windows["subject_id"].to_numpy().repeat(kept.sum(axis=1)),
         "time": stamps(times[kept]),
-        "code": names.gather(codes[kept]),
+        "code": pl.Series(names, dtype=pl.Enum(names)).gather(codes[kept]),
         "numeric_value": pl.Series(values[kept], nan_to_null=True),
     }
     return pl.DataFrame(events), stamps(prediction)
