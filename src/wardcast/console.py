@@ -71,6 +71,12 @@ def show_summary(summary: Mapping[str, Any], indent: str = "") -> None:
             print(f"{indent}{key}: {', '.join(map(str, value)) if isinstance(value, list) else value}")
 
 
+def show_table(table: Table) -> None:
+    console = _console(stderr=False)
+    console.width = max(console.width, 140)
+    console.print(table)
+
+
 def show_extraction(report: Mapping[str, Any], as_json: bool) -> None:
     """One line for each table. The counts for each of its events are in the JSON, and saved with the data."""
     lines = {
@@ -116,6 +122,8 @@ def show_labels(path: str, labels: "pl.DataFrame", as_json: bool) -> None:
 
 
 def show_results(results: "Results") -> None:
+    from wardcast.store import spelled
+
     console = _console(stderr=False)
     console.width = max(console.width, 120)
     if results.simulated:
@@ -123,7 +131,7 @@ def show_results(results: "Results") -> None:
     gbm = {cell.question: cell for cell in results.cells if cell.scorer == "gbm"}
     gaps = {gap.question: gap for gap in results.differences}
     table = Table(
-        "protocol", "event", "hours", "rows", "positives", "model AUROC", "GBM AUROC", "difference (95% CI)", box=None
+        "protocol", "event", "horizon", "rows", "positives", "model AUROC", "GBM AUROC", "difference (95% CI)", box=None
     )
     for cell in (cell for cell in results.cells if cell.scorer == "model"):
         aurocs = (
@@ -135,7 +143,7 @@ def show_results(results: "Results") -> None:
         table.add_row(
             cell.protocol,
             cell.event,
-            f"{cell.horizon_hours:g}",
+            spelled(cell.horizon_hours, " "),
             f"{cell.rows:,}",
             f"{cell.positives:,}",
             *aurocs,
@@ -146,8 +154,8 @@ def show_results(results: "Results") -> None:
     for line in (*results.cautions(), *(f"Where the GBM has none: {reason}." for reason in sorted(reasons))):
         console.print(line)
     for mean in results.means:
-        hours, (low, high) = ", ".join(f"{hours:g}" for hours in mean.horizons_hours), mean.difference_ci
+        hours, (low, high) = ", ".join(spelled(hours, " ") for hours in mean.horizons_hours), mean.difference_ci
         console.print(
-            f"Mean of {mean.cells} cells, {mean.protocol}, at {hours} h: model {mean.model:.3f}, GBM {mean.gbm:.3f}, "
+            f"Mean of {mean.cells} cells, {mean.protocol}, at {hours}: model {mean.model:.3f}, GBM {mean.gbm:.3f}, "
             f"difference {mean.model - mean.gbm:+.3f} ({low:+.3f} to {high:+.3f})"
         )

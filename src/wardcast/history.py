@@ -5,13 +5,13 @@ is cut into calls. Windows are (t - w, t]. A statistic that has no reading yet i
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit, prange
 
-from wardcast.store import FAMILIES, HOUR, Codes, Role, Timeline
+from wardcast.store import FAMILIES, HOUR, Codes, Role, Timeline, spelled
 from wardcast.threads import share_threads
 
 CONTEXT = (
@@ -19,18 +19,18 @@ CONTEXT = (
     "hours_since_icu_admission", "n_events_visit",
 )  # fmt: skip
 SIGNAL_STATISTICS = (
-    "last", "hours_since_last", "n_24h", "mean_24h", "min_24h", "max_24h", "min_6h", "max_6h", "delta_prev",
-    "delta_visit_first", "ratio_visit_min", "delta_visit_min", "min_visit", "max_visit", "n_low_visit", "n_high_visit",
+    "last", "hours_since_last", "n_{long}", "mean_{long}", "min_{long}", "max_{long}", "min_{short}", "max_{short}",
+    "delta_prev", "delta_visit_first", "ratio_visit_min", "delta_visit_min", "min_visit", "max_visit", "n_low_visit",
+    "n_high_visit",
 )  # fmt: skip
-DRUG_STATISTICS = ("n_6h", "n_24h", "hours_since_last", "ever_visit")
-FAMILY_STATISTICS = ("n_6h", "n_24h", "n_visit")
+DRUG_STATISTICS = ("n_{short}", "n_{long}", "hours_since_last", "ever_visit")
+FAMILY_STATISTICS = ("n_{short}", "n_{long}", "n_visit")
 COUNTED_FAMILIES = len(FAMILIES) - 1  # demographic facts are not activity
 
 # Fields of a summary row. Those from VISIT_COUNT on start again with each visit.
 LAST, LAST_TIME, PREVIOUS, VISIT_COUNT, VISIT_LOW, VISIT_HIGH, VISIT_FIRST, VISIT_MIN, VISIT_MAX = range(9)
 # Fields of a lane's context.
 ORIGIN, FEMALE, VISIT, VISIT_START, VISITS_BEGUN, ICU_SINCE, VISIT_EVENTS, WAS_IN_VISIT = range(8)
-WINDOWS = (24 * HOUR, 6 * HOUR)
 YEAR = 365.25 * 24 * HOUR
 
 
@@ -41,7 +41,8 @@ class Panel:
     registry: list[str]  # every signal that an event can carry
     signals: dict[str, list[float | None]]  # those with columns, each with its usual range (low, high)
     drug_classes: dict[str, int]  # those with columns, each with its bit in Codes.drug_classes
-    facts: list[str]
+    facts: list[str]  # static ones; in a registry, also the kinds of event that a person has ever had
+    windows_hours: list[float] = field(default_factory=lambda: [6.0, 24.0])
 
     @property
     def columns(self) -> list[str]:
@@ -50,14 +51,20 @@ class Panel:
             (self.drug_classes, DRUG_STATISTICS),
             (FAMILIES[:COUNTED_FAMILIES], FAMILY_STATISTICS),
         ]
-        running = [f"{name}.{statistic}" for names, statistics in groups for name in names for statistic in statistics]
+        short, long = map(spelled, self.windows_hours)
+        running = [
+            f"{name}.{statistic.format(short=short, long=long)}"
+            for names, statistics in groups
+            for name in names
+            for statistic in statistics
+        ]
         return [*CONTEXT, *running, *(f"fact.{fact}" for fact in self.facts)]
 
 
 class HistoryState(NamedTuple):
     context: np.ndarray  # (lanes, fields)
     summary: np.ndarray  # (lanes, signals + drug classes + families + facts, fields)
-    recent_count: np.ndarray  # (lanes,) the events of the last 24 hours, which the windows still have to let go
+    recent_count: np.ndarray  # (lanes,) the events of the long window, which the windows still have to let go
     recent_time: np.ndarray  # (lanes, capacity)
     recent_code: np.ndarray
     recent_row: np.ndarray  # the signal's summary row, or -1
@@ -72,6 +79,7 @@ class History:
         self.row_of_signal[[panel.registry.index(name) for name in panel.signals]] = range(len(panel.signals))
         self.usual = np.array(list(panel.signals.values()), np.float32).reshape(-1, 2)
         self.drug_bits = np.array(list(panel.drug_classes.values()), np.int64)
+        self.windows = np.array([round(hours * HOUR) for hours in reversed(panel.windows_hours)])
         self.rows = len(panel.signals) + len(panel.drug_classes) + COUNTED_FAMILIES + len(panel.facts)
 
     def initial_state(self, lanes: int) -> HistoryState:
@@ -86,23 +94,23 @@ class History:
         state = HistoryState(state.context.copy(), state.summary.copy(), state.recent_count.copy(), *recent)
         panel = np.empty((len(timeline.time), self.width), np.float32)
         share_threads()
-        _advance_lanes(state, timeline, self.codes, self.row_of_signal, self.usual, self.drug_bits, panel)
+        _advance_lanes(state, timeline, self.codes, self.row_of_signal, self.usual, self.drug_bits, self.windows, panel)
         return panel, state
 
 
 @njit(cache=True, nogil=True, parallel=True)
 def _advance_lanes(
     state: HistoryState, timeline: Timeline, codes: Codes, row_of_signal: np.ndarray, usual: np.ndarray,
-    drug_bits: np.ndarray, panel: np.ndarray,
+    drug_bits: np.ndarray, windows: np.ndarray, panel: np.ndarray,
 ) -> None:  # fmt: skip
     for lane in prange(len(state.context)):
-        _advance_lane(np.int64(lane), state, timeline, codes, row_of_signal, usual, drug_bits, panel)
+        _advance_lane(np.int64(lane), state, timeline, codes, row_of_signal, usual, drug_bits, windows, panel)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _advance_lane(
     lane: int, state: HistoryState, timeline: Timeline, codes: Codes, row_of_signal: np.ndarray, usual: np.ndarray,
-    drug_bits: np.ndarray, panel: np.ndarray,
+    drug_bits: np.ndarray, windows: np.ndarray, panel: np.ndarray,
 ) -> None:  # fmt: skip
     context, summary = state.context[lane], state.summary[lane]
     times, recent_code = state.recent_time[lane], state.recent_code[lane]
@@ -177,7 +185,7 @@ def _advance_lane(
         # New events enter both windows (carried ones too, on a call's first step); then the expired ones leave.
         for window in range(2):
             expired = oldest[window]
-            while expired < count and times[expired] <= now - WINDOWS[window]:
+            while expired < count and times[expired] <= now - windows[window]:
                 expired += 1
             for sign, first, stop in ((1, entered, count), (-1, oldest[window], expired)):
                 for event in range(first, stop):

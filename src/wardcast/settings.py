@@ -5,16 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import TypeAdapter, ValidationError
 
 from wardcast.documents import parse_yaml, read_yaml
 from wardcast.errors import WardcastError, suggest
-from wardcast.training.presets import with_defaults
+from wardcast.finetuning.settings import TaskSettings, Tuning
+from wardcast.store import as_hours
+from wardcast.training.presets import INHERITED, with_defaults
 from wardcast.training.settings import Settings
 
 Given = Mapping[str, Any] | Path | str | None
+LISTS = ("alerts", "concepts", "horizons_hours", "time_bins_hours", "windows_hours", "finetune.trusted_codes")
 TABLES = ("sequence.code_map", "sequence.cut_offs")  # their keys are codes, not settings
 
 
@@ -26,7 +29,7 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
         if not text.strip():
             raise WardcastError(f"--set {pair}: no value is given. Write it as key=value, such as max_steps=100.")
         given |= _flatten({key.strip(): parse_yaml(text, f"--set {pair}")})
-    known = _flatten(asdict(Settings()))
+    known = _flatten(asdict(TaskSettings()))
     for key, value in given.items():
         if within := [name for name in known if name.startswith(f"{key}.")]:
             raise WardcastError(f'"{key}" is a group of settings. Set one of them, such as {within[0]}.')
@@ -35,8 +38,10 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
             raise WardcastError(f'Unknown setting "{key}". {suggest(grouped[0] if grouped else key, known)}')
         if isinstance(value, bool) and not isinstance(known[key], bool):
             raise WardcastError(f"Setting {key}: {value} will not do, as it is not a switch.")
-        if key in ("alerts", "concepts", "horizons_hours") and isinstance(value, str | int | float):
+        if key in LISTS and isinstance(value, str | int | float):
             given[key] = [item.strip() for item in str(value).split(",")]
+        if key.endswith("_hours"):
+            given[key] = list(map(as_hours, given[key])) if isinstance(given[key], list | tuple) else as_hours(value)
         if key in ("sequence.exclude", "sequence.aggregate") and isinstance(value, int | float):
             given[key] = str(value)
         if isinstance(value, date):
@@ -47,7 +52,10 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
 
 
 def resolve_settings(
-    given: Mapping[str, Any], base: Mapping[str, Any] | None = None, source: Mapping[str, Any] | None = None
+    given: Mapping[str, Any],
+    base: Mapping[str, Any] | None = None,
+    source: Mapping[str, Any] | None = None,
+    kind: type[Settings] = Settings,
 ) -> Settings:
     """The defaults, then the form of the `source` run, then a run's own `base` settings, then what the user set."""
     nested: dict[str, Any] = {}
@@ -61,11 +69,31 @@ def resolve_settings(
             level = level.setdefault(group, {})
         level[name] = value
     try:
-        return TypeAdapter(Settings).validate_python(nested)
+        return TypeAdapter(kind).validate_python(nested)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))
         raise WardcastError(f"Setting {key}: {problem['input']!r} will not do. {problem['msg']}.") from error
+
+
+def task_settings(given: Mapping[str, Any], pretrained_with: Mapping[str, Any] | None) -> TaskSettings:
+    """A pretrained run fixes the network's form and how it reads a record. A file that served it may repeat those."""
+    fixed = _flatten(pretrained_with or {})
+    for key in ("init_from", "before") if pretrained_with is None else ():
+        if given.get(key) is not None:
+            raise WardcastError(f"Setting {key}: it belongs to `train`. Pretrain with it, and fine-tune that run.")
+    if not any(key.startswith("finetune.") for key in given):
+        for key in given.keys() & {f"train.{name}" for name in vars(Tuning())}:
+            if given[key] != fixed.get(key):
+                raise WardcastError(f"Setting {key}: it is for pretraining. Set finetune.{key.removeprefix('train.')}.")
+    chosen = resolve_settings(given, fixed | {"max_steps": None} if fixed else None, kind=TaskSettings)
+    for key, value in _flatten(asdict(chosen)).items():
+        is_free = not key.startswith(INHERITED) or key in ("model.dropout", "sequence.exclude")
+        if not is_free and value is not None and value != fixed.get(key, value):
+            raise WardcastError(
+                f"Setting {key}: the run was trained with {fixed[key]!r}. Remove it, or begin from scratch."
+            )
+    return cast(TaskSettings, chosen)
 
 
 def scoring_horizons(given: Mapping[str, Any], trained_with: Mapping[str, Any]) -> list[float]:
@@ -76,7 +104,7 @@ def scoring_horizons(given: Mapping[str, Any], trained_with: Mapping[str, Any]) 
         if key != "horizons_hours" and not is_left_open and value != fixed.get(key, value):
             trained = "the default" if fixed[key] is None else repr(fixed[key])
             raise WardcastError(f"Setting {key}: the run was trained with {trained}. Remove it, or train another run.")
-    return asked.horizons_hours
+    return asked.horizons_hours or fixed["horizons_hours"]
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from wardcast.model.concepts import Parts
-from wardcast.model.heads import GAP_BINS, Forecast, Heads
+from wardcast.model.heads import Forecast, Heads
 from wardcast.model.settings import Names
 
 
@@ -21,7 +21,7 @@ def test_next_event_probabilities_average_over_the_gaps_above_0():
     torch.nn.init.normal_(heads.next_event_bias)
     forecast = heads(Parts(*torch.randn(3, 4, 64)))
     assert_close(heads.next_event_probabilities(forecast).sum(1), torch.ones(4))
-    gap = torch.tensor([0.9, 0.25, 1.0] + [0.5] * (GAP_BINS - 3)).logit().expand(4, -1)
+    gap = torch.tensor([0.9, 0.25, 1.0] + [0.5] * (heads.gap_bins - 3)).logit().expand(4, -1)
     first, second = ((heads.next_event(forecast.state) + heads.next_event_bias[b]).softmax(1) for b in (1, 2))
     assert_close(heads.next_event_probabilities(forecast._replace(gap=gap)), 0.25 * first + 0.75 * second)
 

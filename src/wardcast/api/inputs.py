@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from wardcast.clinical.own_files import Definitions
+    from wardcast.lineage import Learner
     from wardcast.records import Dataset
-    from wardcast.runs import Run
     from wardcast.settings import Given
     from wardcast.store import Store
 
@@ -40,12 +41,13 @@ def checked_settings(settings: "Given") -> dict[str, Any]:
 
 
 def own_definitions(files: Files, given: dict[str, Any]) -> "Definitions":
-    from wardcast.clinical.own_files import label_settings, read_definitions
+    from wardcast.clinical.own_files import label_settings, read_definitions, record_settings
 
-    return read_definitions(list(map(Path, several(files))), label_settings(given))
+    definitions = read_definitions(list(map(Path, several(files))), label_settings(given))
+    return replace(definitions, records=record_settings(given))
 
 
-def run_definitions(run: "Run", files: Files) -> "Definitions | None":
+def run_definitions(run: "Learner", files: Files) -> "Definitions | None":
     """Other data may bring its own mapping."""
     from wardcast.clinical.own_files import with_same_rules
 
@@ -86,16 +88,17 @@ def cut(data: Opened, before: str | None) -> Opened:
 def stored(
     data: "Dataset | Path",
     beside: Path | None,
-    run: "Run | None" = None,
+    run: "Learner | None" = None,
     split: str | None = None,
     definitions: "Definitions | None" = None,
     *,
     own_visits: bool = False,
+    codebook: dict[str, Any] | None = None,
 ) -> Iterator["Store"]:
     """The data as a store, in the run's vocabulary if there is one. A temporary store lies next to the output."""
     from wardcast.store import open_store
 
-    codebook = run.manifest.codebook if run else None
+    codebook = run.manifest.codebook if run else codebook
     if isinstance(data, Path):
         store = open_store(data)
         if run and store.codebook != codebook:

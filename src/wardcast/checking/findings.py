@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, computed_field
 
 from wardcast.clinical.coverage import Coverage
 from wardcast.errors import WardcastError
+from wardcast.store import Timescale
 
 Severity = Literal["error", "warning", "note"]
 Dates = Literal["real", "shifted", "pseudotime", "undeclared"]
@@ -43,6 +44,7 @@ class Profile(Aggregate):
     first_day: date | None  # births aside
     last_day: date | None
     dates: Dates
+    timescale: Timescale
     simulated: bool
     mapping: str
     signals: dict[str, int]  # plausible readings of each signal that resolves

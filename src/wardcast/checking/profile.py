@@ -13,7 +13,9 @@ from wardcast.clinical.meanings import Meanings
 from wardcast.clinical.own_files import Definitions
 from wardcast.preparation.rulebook import input_rows, meanings_of, rulebook_for
 from wardcast.preparation.survey import Survey, survey
+from wardcast.preparation.timescale import data_end, undeclared_end
 from wardcast.records import Dataset
+from wardcast.store import HOUR, YEAR_HOURS
 
 MOST_NAMED = 8
 UNIT_FAULTS = {
@@ -37,6 +39,7 @@ def examine(data: Dataset, drawn: list[str] | None, definitions: Definitions, le
     meanings = meanings_of(found, registry, mapping)
     timing, signals = examine_times(data, found.codes, meanings), signal_counts(found, meanings, registry)
     dates = data.metadata.get("dates")
+    book = rulebook_for(data, found.uses, meanings, registry, mapping, records=definitions.records)
     profile = Profile(
         subjects=len(data.splits),
         patients=data.groups["group_id"].n_unique(),
@@ -46,11 +49,12 @@ def examine(data: Dataset, drawn: list[str] | None, definitions: Definitions, le
         first_day=timing.first_day,
         last_day=timing.last_day,
         dates=dates if dates in get_args(Dates) else "undeclared",  # type: ignore[arg-type]
+        timescale="registry" if book.is_registry else "hospital",
         simulated=data.simulated,
         mapping=mapping.name,
         signals=signals,
         signals_absent=[name for name in registry.signals if name not in signals],
-        coverage=rulebook_for(data, found.uses, meanings, registry, mapping).coverage,
+        coverage=book.coverage,
         suspicious_units=suspicious_units(found, meanings, registry),
         events_before_birth=timing.events_before_birth,
         events_after_death=timing.events_after_death,
@@ -63,6 +67,16 @@ def examine(data: Dataset, drawn: list[str] | None, definitions: Definitions, le
     _judge_values(profile, data.name, ledger)
     _judge_times(profile, timing, data.name, ledger)
     _judge_codes(found, meanings, mapping, data.name, ledger)
+    if book.is_registry:
+        _judge_follow_up(data, found, meanings, ledger)
+    elif coded_at_discharge(found.codes, meanings).any() and not meanings.roles["discharge"].any():
+        ledger.add(
+            "warning",
+            "no-discharges",
+            data.name,
+            "It has diagnoses or bills but no discharges to compare their times with. Confirm that they are stamped "
+            "when they were known.",
+        )
     listed = definitions.mapping.codes.values() if definitions.mapping else ()
     if absent := sorted({code for codes in listed for code in codes} - set(found.codes)):
         message = f"Your mapping lists codes that do not occur: {_some(absent)}. Check their spelling, and their unit."
@@ -81,7 +95,7 @@ def _lab_times(codes: list[str], drawn: list[str] | None, simulated: bool) -> La
 
 
 def _judge_values(profile: Profile, name: str, ledger: Ledger) -> None:
-    if not profile.signals:
+    if not profile.signals and profile.timescale == "hospital":
         ledger.add(
             "warning",
             "no-signals",
@@ -205,14 +219,26 @@ def _judge_codes(found: Survey, meanings: Meanings, mapping: Mapping, name: str,
             'No code is MEDS_BIRTH, so ages are unknown. If births have another code, set "birth_code" in '
             "dataset.json.",
         )
-    if coded_at_discharge(found.codes, meanings).any() and not meanings.roles["discharge"].any():
-        ledger.add(
-            "warning",
-            "no-discharges",
-            name,
-            "It has diagnoses or bills but no discharges to compare their times with. Confirm that they are stamped "
-            "when they were known.",
-        )
+
+
+def _judge_follow_up(data: Dataset, found: Survey, meanings: Meanings, ledger: Ledger) -> None:
+    with ledger.attempt("follow-up-end-unknown", data.name):
+        end = data_end(data, found, meanings, "registry")
+        if data.declared_end is None:
+            ledger.add("warning", "data-end-undeclared", data.name, undeclared_end(end))
+        elif end > (last := int(found.last_time.max())) + YEAR_HOURS * HOUR:
+            message = (
+                f'"data_end" lies {(end - last) / HOUR / 24:,.0f} days after the last event of anyone. Everyone counts '
+                "as event-free in that time, so risks come out too low: correct it."
+            )
+            ledger.add("warning", "data-end-late", data.name, message)
+    for role, severity in (("death", "warning"), ("emigration", "note")):
+        if not meanings.roles[role].any():
+            message = (
+                f"No code has the role {role}, so whoever left in that way counts as event-free until the data's end. "
+                "List its codes under `roles` in a file for --definitions."
+            )
+            ledger.add(severity, f"no-{role}s", data.name, message)  # type: ignore[arg-type]
 
 
 def _some(names: list[str]) -> str:

@@ -42,6 +42,7 @@ def _profile_lines(profile: "Profile") -> list[str]:
         "Subjects": f"{profile.subjects:,}{people} ({_listed(profile.splits)})" + ", SIMULATED" * profile.simulated,
         "Events": f"{profile.events:,}, with {profile.codes:,} codes",
         "Time span": f"{span}; dates are {profile.dates}",
+        "Timescale": profile.timescale,
         "Mapping": profile.mapping,
         "Signals": f"{len(profile.signals)} of {known}: {', '.join(profile.signals) or 'none'}",
         "Concepts": _resolved(covered.concepts, covered.concepts_missing),

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from wardcast.store import LabelSettings
+from wardcast.store import LabelSettings, as_hours
 
 
 def _compiles(pattern: str) -> str:
@@ -50,7 +50,8 @@ Pattern = Annotated[str, AfterValidator(_compiles)]
 CodePattern = Annotated[Pattern, BeforeValidator(_as_pattern)]
 Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
 Count = Annotated[int, BeforeValidator(_not_yes_or_no)]
-Hours = Annotated[Number, Field(gt=0, le=1e6)]
+Hours = Annotated[Number, Field(gt=0, le=1e6), BeforeValidator(as_hours)]
+CodeSystem = Literal["icd", "atc"]
 
 
 class Definition(BaseModel):
@@ -222,6 +223,7 @@ class Registry(Definition):
     alerts: dict[str, Alert]
     task_sets: dict[str, TaskSet]
     families: dict[str, Pattern]
+    code_systems: dict[CodeSystem, Pattern]
     drug_classes: dict[str, Pattern]
     settings: LabelSettings = LabelSettings()
 

@@ -53,9 +53,9 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
     text, drug_classes = pl.Series(codes, dtype=pl.String), np.zeros(len(codes), np.int64)
     for name, pattern in reversed(registry.families.items()):
         family[text.str.contains(pattern).to_numpy()] = FAMILIES.index(name)
-    is_drug, lowered = family == FAMILIES.index("medication"), text.str.to_lowercase()
+    is_drug = family == FAMILIES.index("medication")
     for bit, pattern in enumerate(registry.drug_classes.values()):
-        drug_classes[is_drug & lowered.str.contains(pattern).to_numpy()] |= 1 << bit
+        drug_classes[is_drug & text.str.contains(f"(?i){pattern}").to_numpy()] |= 1 << bit
     for bit, name in enumerate(registry.drug_classes):
         if mapping.drug_item and (items := mapping.drug_items.get(name)):
             drug_classes[matches(mapping.drug_item.replace("{item}", f"({'|'.join(items)})"))] |= 1 << bit

@@ -23,10 +23,11 @@ class Evidence(NamedTuple):
     summary: Summary
     times_of: Callable[[str], pl.DataFrame]  # the `subject` (by position) and `time` of a role's codes
     data_end: int  # after which nobody's return could have been seen
+    is_registry: bool
 
 
 def outcome_table(events: Mapping[str, Alert], rules: Rules, evidence: Evidence) -> Outcomes:
-    timeline, stays, labelled, concepts, summary, times_of, _ = evidence
+    timeline, stays, labelled, concepts, summary, times_of, *_ = evidence
     subject = (np.cumsum(timeline.starts) - 1)[stays.first_step]
     visits = pl.DataFrame({"subject": subject, "start": timeline.time[stays.first_step], "end": stays.end})
     visits = visits.with_columns(closed=stays.closed_at < NEVER).with_row_index("visit")
@@ -55,6 +56,9 @@ def outcome_table(events: Mapping[str, Alert], rules: Rules, evidence: Evidence)
             onset = np.where((entry < NEVER) & (reason == EndReason.DISCHARGE), np.minimum(onset, end), onset)
         elif event.discharged:
             onset = np.where(stays.reason == EndReason.DISCHARGE, stays.end, NEVER)
+        elif role and evidence.is_registry and event.scope != "after_discharge":
+            onset = first_in_record(role)
+            onset[onset > stays.closed_at] = NEVER  # a death abroad, say
         elif role and event.scope == "visit":
             onset = _first_in_visit(visits, times_of(role))
         elif role and event.scope == "record":

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from pydantic import Field, TypeAdapter, ValidationError
 
 from wardcast.clinical import definitions as schema
@@ -16,9 +17,10 @@ from wardcast.clinical.refusals import refusal
 from wardcast.clinical.rules import MOST_COURSES
 from wardcast.documents import read_yaml
 from wardcast.errors import WardcastError, suggest
-from wardcast.store import LabelSettings
+from wardcast.store import FAMILIES, LabelSettings, RecordSettings
 
 LIMITS = ("above", "at_least", "below", "at_most")
+MOST_DRUG_CLASSES = 63  # each is a bit
 
 
 class OwnMapping(Mapping):
@@ -39,6 +41,9 @@ class OwnFile(schema.Definition):
     concepts: dict[str, schema.Concept] = Field(default_factory=dict)
     alerts: dict[str, schema.Alert] = Field(default_factory=dict)
     task_sets: dict[str, schema.TaskSet] = Field(default_factory=dict)
+    families: dict[str, schema.CodePattern] = Field(default_factory=dict)
+    code_systems: dict[schema.CodeSystem, schema.Pattern] = Field(default_factory=dict)
+    drug_classes: dict[str, schema.Pattern] = Field(default_factory=dict)
     mapping: OwnMapping | None = None
 
 
@@ -46,6 +51,7 @@ class OwnFile(schema.Definition):
 class Definitions:
     registry: Registry = field(default_factory=builtin_registry)
     mapping: OwnMapping | None = None
+    records: RecordSettings = field(default_factory=RecordSettings)
 
     def mapping_for(self, codes: Sequence[str], preferred: Mapping | None = None) -> Mapping:
         """The user's own, or else the one that fits best. `preferred` wins a tie."""
@@ -74,6 +80,8 @@ def read_definitions(
             unit: list(dict.fromkeys(spellings.get(unit, []) + more)) for unit, more in own.unit_spellings.items()
         }
         registry = registry.model_copy(update={name: getattr(registry, name) | new for name, new in sections.items()})
+        # The first family that matches wins, and the user's must.
+        registry = registry.model_copy(update={"families": own.families | registry.families})
         mapping = own.mapping or mapping
     for (section, name), path in file_of.items():
         for place, fault in _Inspector(registry, mapping).faults(section, name):
@@ -85,6 +93,11 @@ def label_settings(given: dict[str, Any], base: LabelSettings | None = None) -> 
     """`given` has the user's settings, by dotted key."""
     own = {key.removeprefix("labels."): value for key, value in given.items() if key.startswith("labels.")}
     return TypeAdapter(LabelSettings).validate_python(asdict(base or LabelSettings()) | own)
+
+
+def record_settings(given: dict[str, Any]) -> RecordSettings:
+    own = {each.name: given.get(each.name) for each in fields(RecordSettings)}
+    return TypeAdapter(RecordSettings).validate_python(own)
 
 
 def with_same_rules(
@@ -207,8 +220,20 @@ class _Inspector:
             for other, signal in registry.signals.items():
                 if loinc and signal.loinc == loinc and other != name:
                     yield "loinc", f"{other} has it too. Map your codes to {other}, or remove `loinc`."
+        elif section in ("families", "drug_classes"):
+            yield from self._code_group(section, name)
         elif section == "courses" and len(registry.courses) > MOST_COURSES:
             yield "", f"there can be {MOST_COURSES} courses at most. Remove some."
+
+    def _code_group(self, section: str, name: str) -> Faults:
+        if section == "families":
+            yield from _unknown("", "family", name, FAMILIES)
+        elif len(self.registry.drug_classes) > MOST_DRUG_CLASSES:
+            yield "", f"there can be {MOST_DRUG_CLASSES} drug classes at most, with the built-in ones. Remove some."
+        try:
+            pl.Series([""]).str.contains(getattr(self.registry, section)[name])
+        except pl.exceptions.ComputeError:
+            yield "", "this pattern cannot look ahead, look behind or refer back. List the codes instead."
 
     def _concept(self, name: str) -> Faults:
         concepts, chain = self.registry.concepts, [name]

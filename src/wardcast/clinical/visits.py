@@ -32,7 +32,7 @@ class Stays(NamedTuple):
 
     @property
     def closed_at(self) -> np.ndarray:
-        return np.where(self.reason <= EndReason.DEATH, self.end, NEVER)
+        return np.where((self.reason <= EndReason.DEATH) | (self.reason == EndReason.EMIGRATION), self.end, NEVER)
 
 
 def find_visits(
@@ -47,6 +47,21 @@ def find_visits(
     charted = rule.ids, rule.admissions, rule.discharges
     visit, open_until, *stays = _find(time, starts, roles, opens, has_id & rule.ids, *charted)
     return visit, open_until, Stays(*stays)
+
+
+def find_follow_up(
+    time: np.ndarray, starts: np.ndarray, dies: np.ndarray, emigrates: np.ndarray, data_end: int
+) -> tuple[np.ndarray, np.ndarray, Stays]:
+    """As `find_visits`, for a registry: a subject's one visit lasts until death, emigration or the end of the data."""
+    subject, first_step = np.cumsum(starts) - 1, np.flatnonzero(starts)
+    leaving = np.flatnonzero(dies | emigrates)
+    leaving = leaving[np.diff(subject[leaving], prepend=-1) != 0]
+    end, reason = np.maximum(time[first_step], data_end), np.full(len(first_step), EndReason.END_OF_DATA, np.int8)
+    end[subject[leaving]] = time[leaving]
+    reason[subject[leaving]] = np.where(dies[leaving], EndReason.DEATH, EndReason.EMIGRATION)
+    stays = Stays(first_step, end, reason)
+    closed_at = stays.closed_at[subject]
+    return np.where(time <= closed_at, subject, -1), np.where(time < closed_at, NEVER, time), stays
 
 
 @njit(cache=True, nogil=True)

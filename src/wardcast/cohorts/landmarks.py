@@ -9,7 +9,6 @@ from wardcast.errors import WardcastError, suggest
 from wardcast.store import HOUR, EndReason, Store
 
 Protocol = Literal["followed", "incidence"]
-LANDMARK_EVERY = 4 * HOUR
 
 
 class Rows(NamedTuple):
@@ -28,11 +27,11 @@ class Rows(NamedTuple):
 
 
 def landmarks(store: Store, subjects: np.ndarray, *, discharges: bool = False) -> Rows:
-    """The first step in each four hours of each visit, counted from its start. `discharges` adds the closing one."""
+    """The first step in each `landmark_hours` of each visit, from its start. `discharges` adds the closing one."""
     step = store.steps_of(subjects)
     step = step[store.steps.visit[step] >= 0]
     visit, time = store.steps.visit[step], store.steps.time[step]
-    bucket = (time - store.visits.start[visit]) // LANDMARK_EVERY
+    bucket = (time - store.visits.start[visit]) // round(store.codebook["records"]["landmark_hours"] * HOUR)
     first = (np.diff(visit, prepend=-1) != 0) | (np.diff(bucket, prepend=-1) != 0)
     return Rows(store.visits.subject[visit], step, time).take(
         first | (discharges & (time == store.visits.closed_at[visit]))
@@ -59,7 +58,8 @@ def outcome_within(store: Store, rows: Rows, event: str, horizon_hours: float, p
     """1 or 0 for each row; NaN where it is not at risk, or where the protocol cannot tell.
 
     `followed` drops a row whose follow-up ends before the horizon. `incidence` drops it only if it is censored:
-    leaving without the event is a 0.
+    leaving without the event is a 0. A row whose horizon lies past a registry's end is dropped even if it has the
+    event, as its peers without the event must be.
     """
     events = list(store.codebook["outcomes"])
     if event not in events:
@@ -72,6 +72,7 @@ def outcome_within(store: Store, rows: Rows, event: str, horizon_hours: float, p
     leaves = (reason < EndReason.END_OF_DATA) & (end >= time)  # a row after the end was never followed
     known = (end >= deadline) | (leaves & (protocol == "incidence"))
     outcome = np.full(len(rows.step), np.nan)
+    unknowable = (reason == EndReason.EXCLUDED) | (deadline > store.followed_until)
     # Onset is tested first: an event counts even if the record ends right after it.
-    outcome[at_risk] = np.select([reason == EndReason.EXCLUDED, onset <= deadline, known], [np.nan, 1, 0], np.nan)
+    outcome[at_risk] = np.select([unknowable, onset <= deadline, known], [np.nan, 1, 0], np.nan)
     return outcome

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from wardcast.model.backbone import HybridBackbone
 from wardcast.model.concepts import DecomposedConcepts, Intervention, Parts, Readout, Teaching
 from wardcast.model.embedding import Inputs, StepEmbedding
-from wardcast.model.heads import Heads, MaskedHeads
+from wardcast.model.heads import EDGE_HOURS, Heads, MaskedHeads
 from wardcast.model.kernels.dropout import Dropout
 from wardcast.model.mixture import MixtureConcepts
 from wardcast.model.modernbert import ModernBertBackbone
@@ -49,7 +49,8 @@ class Network(nn.Module):
         if arm.objective == "masked":
             self.masked_heads = MaskedHeads(len(names.tokens), read_width, width)
         else:
-            self.heads = Heads(names, read_width, width, size.value_head, size.hazards == "competing")
+            edges = arm.time_bins_hours or EDGE_HOURS
+            self.heads = Heads(names, read_width, width, size.value_head, size.hazards == "competing", edges)
 
     def forward(
         self, inputs: Inputs, carried: Sequence[Carried], intervention: Intervention | None = None,

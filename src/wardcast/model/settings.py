@@ -66,6 +66,7 @@ class Arm:
     bottleneck: Literal["decomposed", "mixture", "none"] = "decomposed"
     objective: Literal["forecast", "masked"] = "forecast"
     step: Literal["bundle", "event"] = "bundle"
+    time_bins_hours: list[float] | None = None  # their right edges; None: those of the data's timescale
     encoding: EncodingSettings = field(default_factory=EncodingSettings)
     inputs: InputSettings = field(default_factory=InputSettings)
     model: ModelSettings = field(default_factory=ModelSettings)

@@ -13,6 +13,7 @@ from wardcast.preparation.codebook import Codebook, adapt_codebook, fit_codebook
 from wardcast.preparation.encode import Encoder
 from wardcast.preparation.rulebook import warn_of_losses
 from wardcast.preparation.survey import survey
+from wardcast.preparation.timescale import undeclared_end
 from wardcast.progress import track
 from wardcast.records import Dataset
 from wardcast.store import StoreWriter
@@ -42,7 +43,11 @@ def write_store(
         book = fit_codebook(found, data, definitions or Definitions())
     else:
         book = adapt_codebook(Codebook(**codebook), found, data, definitions, own_visits=own_visits)
-    if codebook is not None and book.visits.model_dump() != codebook["visits"]:
+    if codebook is None and book.is_registry:
+        log.info("%s is read as a registry: people are followed until death, emigration or the data's end.", data.name)
+    if book.registry_end is not None and data.declared_end is None:
+        log.warning(undeclared_end(book.registry_end))
+    if codebook is not None and not book.is_registry and book.visits.model_dump() != codebook["visits"]:
         log.info(
             "%s charts visits otherwise than the training data, and is read by its own rule (%s).",
             data.name,
@@ -73,10 +78,10 @@ def write_store(
     if (without := writer.rows["subjects"] - with_visits) > with_visits / 10:
         opener = "a visit id" if book.visits.ids else "an admission" if book.visits.admissions else "an event"
         log.warning("%d subjects have no visit, and so no labels or alerts: a visit begins with %s.", without, opener)
-    warn_of_losses(counts, found.codes, encoder.meanings, book.mapping if codebook is None else None)
+    warn_of_losses(counts, list(encoder.names), encoder.meanings, book.mapping if codebook is None else None)
     if worded := counts["repaired_value_not_a_number"]:
         log.warning("%d results, such as 120/80 or words, are not one number; their events have no value.", worded)
-    if not (encoder.meanings.signal >= 0).any():
+    if not (encoder.meanings.signal >= 0).any() and not book.is_registry:
         log.warning("No code in %s is a known vital sign or lab result. `wardcast map` proposes some.", data.name)
     if codebook is not None and "sepsis3" in book.concepts and not encoder.labeller.roles.knows_infections:
         log.warning("%s has no cultures or no antibiotic orders, so nobody in it is labelled with sepsis3.", data.name)

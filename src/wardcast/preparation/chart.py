@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from wardcast.clinical.meanings import Meanings
-from wardcast.clinical.visits import LATE_DISCHARGE, Stays, find_visits
+from wardcast.clinical.visits import LATE_DISCHARGE, Stays, find_follow_up, find_visits
 from wardcast.preparation.order import order_within, run_starts
 from wardcast.preparation.rulebook import Rulebook, input_rows
 from wardcast.store import NEVER, Role, Timeline
@@ -29,7 +29,7 @@ class Chart(NamedTuple):
         return np.searchsorted(self.first_step, self.stays.first_step, side="right") - 1
 
 
-def chart_of(rows: pl.DataFrame, book: Rulebook, meanings: Meanings, *, fixed_order: bool) -> Chart:
+def chart_of(rows: pl.DataFrame, book: Rulebook, meanings: Meanings, data_end: int, *, fixed_order: bool) -> Chart:
     """`rows` has codes and times as numbers. Static facts join their subject's first step.
 
     `fixed_order` sorts the events of each step, whatever their order in the file. Labels do not depend on that.
@@ -69,7 +69,13 @@ def chart_of(rows: pl.DataFrame, book: Rulebook, meanings: Meanings, *, fixed_or
     late = np.flatnonzero((bits & Role.DISCHARGE.value > 0) & ~is_latest & (ids != LOWEST) & book.visits.ids)
     bits[late[~new_id[np.searchsorted(steps, late, side="right") - 1]]] ^= Role.DISCHARGE.value | LATE_DISCHARGE
     roles = np.bitwise_or.reduceat(bits, steps)
-    visit, open_until, stays = find_visits(book.visits, time, starts, roles, new_id, has_id)
+    if book.is_registry:
+        dies, emigrates = (
+            np.logical_or.reduceat(meanings.roles[role][code], steps) for role in ("death", "emigration")
+        )
+        visit, open_until, stays = find_follow_up(time, starts, dies, emigrates, data_end)
+    else:
+        visit, open_until, stays = find_visits(book.visits, time, starts, roles, new_id, has_id)
 
     births = rows.filter(meanings.roles["birth"][rows["code"].to_numpy()]).group_by("subject_id").agg(pl.min("time"))
     birth = pl.Series(subject[firsts]).replace_strict(
@@ -81,9 +87,8 @@ def chart_of(rows: pl.DataFrame, book: Rulebook, meanings: Meanings, *, fixed_or
     counts["values_implausible"] = int((has_value & np.isnan(timeline.value)).sum())
     counts["values_in_unknown_units"] = int((has_value & meanings.unknown_unit[code]).sum())
     owner = subject[steps[stays.first_step]]
-    visit_id = (
-        latest_id[stays.first_step] if book.visits.ids else np.arange(len(owner)) - np.searchsorted(owner, owner) + 1
-    )
+    numbered = np.arange(len(owner)) - np.searchsorted(owner, owner) + 1
+    visit_id = latest_id[stays.first_step] if book.visits.ids and not book.is_registry else numbered
     return Chart(timeline, open_until, stays, subject[firsts], first_step, static_count, visit_id, counts)
 
 

@@ -5,29 +5,33 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from wardcast.preparation.anniversaries import with_anniversaries, with_their_code
 from wardcast.preparation.codebook import Codebook, learned_forms
 from wardcast.preparation.labeller import Labeller
 from wardcast.preparation.survey import Survey
 from wardcast.records import Dataset
-from wardcast.records.drugs import normalise_drug
 from wardcast.store import Events, Steps, Subjects, Visits
 from wardcast.tokens.vocabulary import UNKNOWN
 
 
 class Encoder:
     def __init__(self, book: Codebook, found: Survey, data: Dataset, splits: list[str]) -> None:
+        found = with_their_code(found) if book.is_registry else found
         self.labeller = Labeller(book, found, data)
         self.subjects = data.splits.join(data.groups, on="subject_id").with_columns(
             pl.col("split").cast(pl.Enum(splits)).to_physical().cast(pl.Int32)
         )
         self.meanings = meanings = self.labeller.meanings
         forms = learned_forms(found, book.vocabulary, meanings)
-        self.names = dict(zip(found.codes, map(normalise_drug, forms), strict=True))
+        self.names = dict(zip(found.codes, map(book.roll_up().name, forms), strict=True))
         self.codes = book.rows_for(found.codes, forms, meanings)
 
     def encode(self, events: pl.DataFrame, written: dict[str, int]) -> tuple[dict[str, Any], dict[str, int]]:
         """The tables, numbered on from the `written` rows of each, and what became of the rows of `events`."""
-        labels = self.labeller.label(events, fixed_order=True)
+        labeller, read = self.labeller, len(events)
+        if labeller.book.is_registry:
+            events = with_anniversaries(events, labeller.book, self.meanings, labeller.code_type, labeller.data_end)
+        labels, added = labeller.label(events, fixed_order=True), len(events) - read
         chart = labels.chart
         time, _, visit, birth, offsets, code, signal, value = chart.timeline
         listed = pl.DataFrame({"subject_id": chart.subject_id})
@@ -48,7 +52,8 @@ class Encoder:
             "visits": Visits(
                 chart.subject_of_visit + written["subjects"], time[chart.stays.first_step], chart.stays.closed_at
             ),
-            "outcomes": self.labeller.outcomes(labels),
+            "outcomes": labeller.outcomes(labels),
         }
         unknown = int((self.codes.tokens == UNKNOWN).all(axis=1)[code].sum())
-        return tables, chart.counts | {"events": len(code), "events_with_unknown_tokens": unknown}
+        counts = {"events": len(code) - added, "events_with_unknown_tokens": unknown, "added_still_followed": added}
+        return tables, chart.counts | counts

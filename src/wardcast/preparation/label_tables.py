@@ -26,7 +26,7 @@ def label_table(
     found, registry = survey(data, None, values=False), definitions.registry
     mapping = definitions.mapping_for(found.codes)
     meanings = meanings_of(found, registry, mapping)
-    book = rulebook_for(data, found.uses, meanings, registry, mapping)
+    book = rulebook_for(data, found.uses, meanings, registry, mapping, records=definitions.records)
     missing = book.coverage.concepts_missing if what == "concepts" else book.coverage.alerts_missing
     names, left_out = choose_tasks(book.model_dump(), what, task_set, wanted, missing)
     if not names:
@@ -37,7 +37,7 @@ def label_table(
     if left_out:
         log.info("The data cannot show %s. `wardcast check` says why.", ", ".join(left_out))
     if what == "concepts":  # which rows a patient has must not depend on the others
-        book = rulebook_for(data, found.uses, meanings, registry, mapping, whole_mapping=True)
+        book = rulebook_for(data, found.uses, meanings, registry, mapping, whole_mapping=True, records=book.records)
         names = [name for name in book.concepts if name in names or name in left_out]
     labeller, parts, counts = Labeller(book, found, data, meanings), [], Counter[str]()
     for batch in track(ahead(data.batches(text=labeller.reads_text)), "Labelling", data.batch_count):

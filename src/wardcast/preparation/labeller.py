@@ -1,6 +1,5 @@
 """One batch of MEDS subjects, through the rules, to running labels and outcomes."""
 
-from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
@@ -16,8 +15,9 @@ from wardcast.preparation.chart import Chart, chart_of
 from wardcast.preparation.roles import RoleReader
 from wardcast.preparation.rulebook import Rulebook, meanings_of
 from wardcast.preparation.survey import Survey
+from wardcast.preparation.timescale import data_end
 from wardcast.records import Dataset
-from wardcast.store import NEVER, Outcomes
+from wardcast.store import Outcomes
 
 
 class Labels(NamedTuple):
@@ -31,7 +31,7 @@ class Labeller:
         self.book, self.code_type = book, pl.Enum(found.codes)
         self.meanings = meanings or meanings_of(found, book.registry, book.mapping)
         self.rules = Rules(book.registry, book.mapping, book.concepts)
-        self.data_end = _data_end(data, found, self.meanings.roles["admission"])
+        self.data_end = data_end(data, found, self.meanings, book.records.timescale)
         self.roles = RoleReader(self.rules, self.meanings, data)
         self.reads_text = bool(self.roles.texts)
 
@@ -39,23 +39,16 @@ class Labeller:
         rows = events.with_columns(
             pl.col("code").cast(self.code_type).to_physical().cast(pl.Int32), pl.col("time").to_physical()
         ).rechunk()
-        chart = chart_of(rows, self.book, self.meanings, fixed_order=fixed_order)
+        chart = chart_of(rows, self.book, self.meanings, self.data_end, fixed_order=fixed_order)
         roles, stays = self.roles.read(rows, chart.subject_id), chart.stays
         readings, place = gather(chart.timeline, chart.open_until, self.roles.marks(roles), self.rules.is_read)
         labelled, _ = self.rules.advance(self.rules.initial_state(), readings)
         times_of = partial(self.roles.times, roles)
         summary = summarise(labelled.flags, readings, len(stays.end))
-        evidence = Evidence(chart.timeline, stays, labelled, self.book.concepts, summary, times_of, self.data_end)
+        evidence = Evidence(
+            chart.timeline, stays, labelled, self.book.concepts, summary, times_of, self.data_end, self.book.is_registry
+        )
         return Labels(chart, labelled.flags if len(place) == len(labelled.flags) else labelled.flags[place], evidence)
 
     def outcomes(self, labels: Labels) -> Outcomes:
         return outcome_table(self.book.outcomes, self.rules, labels.evidence)
-
-
-def _data_end(data: Dataset, found: Survey, is_admission: np.ndarray) -> int:
-    """As declared, or else the latest admission of anyone. Dates that are not real have no common end."""
-    if (end := data.declared_end) is not None:
-        return (end - datetime(1970, 1, 1)) // timedelta(microseconds=1)
-    if data.metadata.get("dates") in ("shifted", "pseudotime"):
-        return NEVER
-    return int(found.last_time[is_admission].max(initial=-NEVER))

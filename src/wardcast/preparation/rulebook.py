@@ -12,9 +12,10 @@ from wardcast.clinical.definitions import Alert, Definition, Mapping, Registry
 from wardcast.clinical.meanings import Meanings, resolve
 from wardcast.clinical.visits import VisitRule
 from wardcast.preparation.survey import Survey
+from wardcast.preparation.timescale import recognise_timescale
 from wardcast.records import Dataset
 from wardcast.records.sidecars import has_rows, has_sidecar
-from wardcast.store import FAMILIES, Role
+from wardcast.store import FAMILIES, RecordSettings, Role
 
 log = logging.getLogger(__name__)
 DATED_FAMILIES = [FAMILIES.index(name) for name in FAMILIES if name not in ("demographic", "other")]
@@ -24,9 +25,14 @@ class Rulebook(Definition):
     registry: Registry
     mapping: Mapping
     visits: VisitRule
+    records: RecordSettings  # with the defaults filled in
     coverage: Coverage
     concepts: list[str]
     outcomes: dict[str, Alert]  # the alert events, then the onset of every other concept
+
+    @property
+    def is_registry(self) -> bool:
+        return self.records.timescale == "registry"
 
 
 def rulebook_for(
@@ -37,6 +43,7 @@ def rulebook_for(
     mapping: Mapping,
     *,
     whole_mapping: bool = False,
+    records: RecordSettings | None = None,
 ) -> Rulebook:
     """What the `uses` of a survey support; with `whole_mapping`, also what the mapping's other codes would."""
     code = uses["code"].to_numpy()
@@ -50,10 +57,14 @@ def rulebook_for(
         present |= {f"role:{role}" for role in meanings.roles}
     covered = coverage(registry, mapping, present)
     onsets: dict[str, Any] = {name: Alert(concept=name) for name in covered.concepts if name not in registry.alerts}
+    visits = visit_rule(uses, meanings, mapping)
     return Rulebook(
         registry=registry,
         mapping=mapping,
-        visits=visit_rule(uses, meanings, mapping),
+        visits=visits,
+        records=(records or RecordSettings()).filled(
+            recognise_timescale(timed_inputs(uses, meanings, mapping), visits)
+        ),
         coverage=covered,
         concepts=covered.concepts,
         outcomes=registry.alerts | onsets,
@@ -95,9 +106,13 @@ def input_rows(meanings: Meanings, mapping: Mapping, code: np.ndarray, static: n
     return ~never[code] & ~(static & np.any(happenings, axis=0)[code])
 
 
-def visit_rule(uses: pl.DataFrame, meanings: Meanings, mapping: Mapping) -> VisitRule:
+def timed_inputs(uses: pl.DataFrame, meanings: Meanings, mapping: Mapping) -> pl.DataFrame:
     static = uses["static"].to_numpy()
-    timed = uses.filter(input_rows(meanings, mapping, uses["code"].to_numpy(), static) & ~static)
+    return uses.filter(input_rows(meanings, mapping, uses["code"].to_numpy(), static) & ~static)
+
+
+def visit_rule(uses: pl.DataFrame, meanings: Meanings, mapping: Mapping) -> VisitRule:
+    timed = timed_inputs(uses, meanings, mapping)
     roles = np.bitwise_or.reduce(meanings.role_bits[timed["code"].to_numpy()])
     return VisitRule(
         ids=timed.select(2 * pl.sum("with_visit_id") >= pl.sum("count")).item(),

@@ -76,7 +76,7 @@ class Dataset:
     _shards: list[Shard] = field(repr=False)
     _spans: pl.DataFrame = field(repr=False)
     _batch_rows: int = field(repr=False)
-    _cut_off: datetime | None = None
+    cut_off: datetime | None = None
 
     @property
     def declared_end(self) -> datetime | None:
@@ -90,11 +90,17 @@ class Dataset:
                 f'{self.name}: "data_end" in dataset.json is not a date. Write it as "2024-12-31".'
             ) from error
         end += timedelta(days=1, microseconds=-1) * (len(declared) <= len("2024-12-31"))
-        return min(end, self._cut_off - timedelta(microseconds=1)) if self._cut_off else end
+        return min(end, self.cut_off - timedelta(microseconds=1)) if self.cut_off else end
 
     def before(self, cut_off: datetime) -> "Dataset":
         """The data as it stood then."""
-        return replace(self, _cut_off=cut_off)
+        return replace(self, cut_off=cut_off)
+
+    def complete_until(self, moment: Any) -> "Dataset":
+        """With that end, unless it declares one. Whoever asks for a forecast at a time has given all until then."""
+        if self.metadata.get("data_end") is not None or not isinstance(moment, datetime):
+            return self
+        return replace(self, metadata=self.metadata | {"data_end": moment.isoformat()})
 
     def divided(self, splits: pl.DataFrame) -> "Dataset":
         """Only these subjects, each in the `split` given here."""
@@ -135,9 +141,9 @@ class Dataset:
             counts.update(part.counts)
             as_written |= part.as_written
         events = pl.concat(parts)
-        if self._cut_off is not None:
-            counts["dropped_after_cut_off"] = int((events["time"] >= self._cut_off).sum())
-            events = events.filter((pl.col("time") < self._cut_off).fill_null(True))
+        if self.cut_off is not None:
+            counts["dropped_after_cut_off"] = int((events["time"] >= self.cut_off).sum())
+            events = events.filter((pl.col("time") < self.cut_off).fill_null(True))
         return Batch(in_order(events) if ordered else events, as_written, counts)
 
 

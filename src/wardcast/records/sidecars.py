@@ -17,12 +17,15 @@ def has_rows(data: Dataset, name: str) -> bool:
     if data.root is None or not has_sidecar(data, name):
         return False
     path = data.root / "sidecars" / f"{name}.parquet"
-    ids = as_ids(read_columns(path, ["subject_id"])["subject_id"].unique(), str(path), data.id_map)
+    if data.cut_off is not None:
+        ids = sidecar_times(data, name)["subject_id"]
+    else:
+        ids = as_ids(read_columns(path, ["subject_id"])["subject_id"].unique(), str(path), data.id_map)
     return bool(ids.is_in(data.splits["subject_id"].implode()).any())
 
 
 def sidecar_times(data: Dataset, name: str) -> pl.DataFrame:
-    """`subject_id` and `time` of the rows that have a time."""
+    """`subject_id` and `time` of the rows that have a time, before any cut-off."""
     assert data.root is not None
     path = data.root / "sidecars" / f"{name}.parquet"
     rows, where = read_columns(path, ["subject_id", "time"]), str(path)
@@ -35,4 +38,5 @@ def sidecar_times(data: Dataset, name: str) -> pl.DataFrame:
             "Give both a zone, or neither."
         )
     ids = refuse_nulls(as_ids(rows["subject_id"], where, data.id_map), where)
-    return pl.DataFrame({"subject_id": ids, "time": without_zone(times)}).drop_nulls().unique()
+    timed = pl.DataFrame({"subject_id": ids, "time": without_zone(times)}).drop_nulls().unique()
+    return timed if data.cut_off is None else timed.filter(pl.col("time") < data.cut_off)

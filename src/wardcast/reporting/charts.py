@@ -8,6 +8,7 @@ import polars as pl
 import vl_convert
 
 from wardcast.evaluation.results import Cell, ConceptReadout
+from wardcast.store import YEAR_HOURS, spelled
 
 MODEL, GBM, GREY = "#0b6aa8", "#d9730d", "#8a94a0"
 SCORERS = {"model": "Model", "gbm": "GBM"}
@@ -25,6 +26,10 @@ NAMES = {"icu": "ICU", "aki": "AKI", "map": "(MAP)"}
 def title(name: str) -> str:
     text = " ".join(NAMES.get(word, word) for word in name.split("_"))
     return text[0].upper() + text[1:]
+
+
+def duration(hours: float) -> str:
+    return spelled(hours, " ")
 
 
 def _svg(chart: Any) -> str:
@@ -87,7 +92,7 @@ def _interval_row(label: str, scored: Cell | ConceptReadout) -> dict[str, Any]:
 
 def aurocs(cells: Sequence[Cell]) -> str:
     rows = [
-        _interval_row(f"{title(cell.event)}, {cell.horizon_hours:g} h", cell) | {"scorer": SCORERS[cell.scorer]}
+        _interval_row(f"{title(cell.event)}, {duration(cell.horizon_hours)}", cell) | {"scorer": SCORERS[cell.scorer]}
         for cell in cells
     ]
     return _svg(_intervals(rows, 26, color=_by_scorer(), yOffset=alt.YOffset("scorer:N", sort=list(SCORERS.values()))))
@@ -100,7 +105,7 @@ def readouts(concepts: Sequence[ConceptReadout]) -> str:
 def calibration(cells: Sequence[Cell]) -> str:
     rows = [
         {
-            "panel": f"{title(cell.event)}, {cell.horizon_hours:g} h",
+            "panel": f"{title(cell.event)}, {duration(cell.horizon_hours)}",
             "scorer": SCORERS[cell.scorer],
             **point.model_dump(),
         }
@@ -122,15 +127,18 @@ def calibration(cells: Sequence[Cell]) -> str:
     return _svg(panels.resolve_scale(x="independent", y="independent"))
 
 
-def patient(trace: pl.DataFrame) -> str:
+def patient(trace: pl.DataFrame, in_years: bool) -> str:
     """`trace`: event, hours, onset_hours, and one risk column per scorer."""
-    long = trace.unpivot(
-        list(SCORERS), index=["event", "hours", "onset_hours"], variable_name="scorer", value_name="risk"
-    ).drop_nulls("risk")
+    axis, unit_hours = ("Years since the first event", YEAR_HOURS) if in_years else ("Hours into the visit", 1)
+    long = (
+        trace.with_columns(pl.col("hours", "onset_hours") / unit_hours)
+        .unpivot(list(SCORERS), index=["event", "hours", "onset_hours"], variable_name="scorer", value_name="risk")
+        .drop_nulls("risk")
+    )
     rows = [row | {"event": title(row["event"]), "scorer": SCORERS[row["scorer"]]} for row in long.to_dicts()]
     base = _chart(rows)
     lines = base.mark_line(point=True, strokeWidth=1.5).encode(
-        x=alt.X("hours:Q", title="Hours into the visit", axis=alt.Axis(tickCount=4)),
+        x=alt.X("hours:Q", title=axis, axis=alt.Axis(tickCount=4)),
         y=alt.Y("risk:Q", title=None, axis=alt.Axis(format="~%", tickCount=4)),
         color=_by_scorer(),
     )

@@ -25,7 +25,7 @@ def render(runs: Sequence[Run]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"named": charts.title, "count": "{:,}".format, "hours": "{:g}".format}
+    templates.filters |= {"named": charts.title, "count": "{:,}".format, "duration": charts.duration}
     sections = [_run_section(run) for run in runs]
     evaluations = [evaluation for section in sections for evaluation in section["evaluations"]]
     return templates.get_template("page.html").render(
@@ -37,19 +37,21 @@ def render(runs: Sequence[Run]) -> str:
 
 
 def _run_section(run: Run) -> dict[str, Any]:
+    is_registry = run.manifest.settings["timescale"] == "registry"
     return {
+        "is_registry": is_registry,
         "name": run.folder.resolve().name,
         "summary": run.summary(),
         "manifest": run.manifest,
         "learning": charts.learning_curves(run.log()),
         "evaluations": [
-            _evaluation(folder, results, folder.parent != run.folder)
+            _evaluation(folder, results, folder.parent != run.folder, is_registry)
             for folder, results in saved_results(run.folder).items()
         ],
     }
 
 
-def _evaluation(folder: Path, results: Results, named: bool) -> dict[str, Any]:
+def _evaluation(folder: Path, results: Results, named: bool, is_registry: bool) -> dict[str, Any]:
     gbm = {cell.question: cell for cell in results.cells if cell.scorer == "gbm"}
     gaps = {gap.question: gap for gap in results.differences}
     horizon = min(
@@ -75,7 +77,7 @@ def _evaluation(folder: Path, results: Results, named: bool) -> dict[str, Any]:
         "protocols": protocols,
         "readouts": charts.readouts(readouts) if readouts else None,
         "horizon": horizon,
-        "patient": charts.patient(trace) if trace is not None and len(trace) else None,
+        "patient": charts.patient(trace, is_registry) if trace is not None and len(trace) else None,
     }
 
 

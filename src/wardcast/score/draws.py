@@ -4,10 +4,8 @@ import numpy as np
 
 from wardcast.model.heads import QUANTILES, SIZE_EDGES
 from wardcast.store import NEVER
-from wardcast.training.targets import EDGES
 
-# A gap in a bin is above its floor and at most its ceiling.
-GAP_FLOORS, GAP_CEILINGS = np.array([-1, 0, *EDGES]), np.array([0, *EDGES, NEVER])
+# A gap or a size in a bin is above its floor and at most its ceiling.
 SIZE_FLOORS, SIZE_CEILINGS = np.array([0, *SIZE_EDGES]), np.array([*SIZE_EDGES, 2 * SIZE_EDGES[-1]])
 FITTING_ROUNDS = 4
 LOG_ODDS = np.log(np.array(QUANTILES) / (1 - np.array(QUANTILES)))
@@ -22,17 +20,18 @@ def pick(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
 
 
 def draw_gaps(
-    probabilities: np.ndarray, longer_than: int, habits: np.ndarray, uniform: np.ndarray
+    probabilities: np.ndarray, edges: np.ndarray, longer_than: int, habits: np.ndarray, uniform: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each lane's bin and gap. `uniform` is (lanes, 2).
 
     Within its bin, a gap is one of the patient's sorted `habits` if any lies there: an hourly chart stays hourly.
     """
-    floors = np.maximum(GAP_FLOORS, longer_than)
-    room = (GAP_CEILINGS - floors).clip(0)
-    gap_bin = pick((probabilities + 1e-30) * (room / (GAP_CEILINGS - GAP_FLOORS)), uniform[:, 0])
+    lowest, ceilings = np.array([-1, 0, *edges]), np.array([0, *edges, NEVER])
+    floors = np.maximum(lowest, longer_than)
+    room = (ceilings - floors).clip(0)
+    gap_bin = pick((probabilities + 1e-30) * (room / (ceilings - lowest)), uniform[:, 0])
     gap = floors[gap_bin] + 1 + (uniform[:, 1] * room[gap_bin]).astype(np.int64)
-    first, stop = np.searchsorted(habits, [floors[gap_bin], GAP_CEILINGS[gap_bin]], side="right")
+    first, stop = np.searchsorted(habits, [floors[gap_bin], ceilings[gap_bin]], side="right")
     known = stop > first
     gap[known] = habits[(first + (uniform[:, 1] * (stop - first)).astype(np.int64))[known]]
     return gap_bin, gap

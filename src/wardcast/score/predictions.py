@@ -12,11 +12,11 @@ from wardcast.clinical.visits import VISIT_GAP
 from wardcast.cohorts.landmarks import Rows, landmarks, rows_at
 from wardcast.errors import WardcastError
 from wardcast.model.concepts import Intervention
-from wardcast.model.heads import EDGE_HOURS
 from wardcast.model.network import Encoded, Network
 from wardcast.runs import Run
-from wardcast.score.batch import Reading, read_model
-from wardcast.store import Store
+from wardcast.score.batch import Reading, feed_of, read_model
+from wardcast.score.waiting import risks_after
+from wardcast.store import HOUR, Store
 
 log = logging.getLogger(__name__)
 NEXT_EVENTS = 10
@@ -44,7 +44,7 @@ def choose_rows(store: Store, split: str | None, wanted: pl.DataFrame | None, *,
 
 def risk_reading(network: Network, horizons_hours: Sequence[float]) -> Reading:
     """`risk` and `risk_if_followed`, each (rows, alerts, horizons)."""
-    bins = [EDGE_HOURS.index(hours) for hours in horizons_hours]
+    bins = [network.heads.edge_hours.index(hours) for hours in horizons_hours]
 
     def read(encoded: Encoded) -> dict[str, Tensor]:
         risk, event_free = (curve[..., bins] for curve in network.heads.risks(network.heads(encoded.parts)))
@@ -57,6 +57,24 @@ def concept_reading(encoded: Encoded) -> dict[str, Tensor]:
     return {"probability": encoded.readout.logits.sigmoid()} if encoded.readout else {}
 
 
+def _risks(
+    run: Run, store: Store, rows: Rows, horizons_hours: list[float], steering: Intervention | None
+) -> dict[str, np.ndarray]:
+    """In a registry, a row may lie months after its last step, and the horizons count from the row."""
+    if not store.is_registry:
+        return read_model(run, store, rows, risk_reading(run.network, horizons_hours), steering)
+    heads = run.network.heads
+
+    def read(encoded: Encoded) -> dict[str, Tensor]:
+        return dict(zip(("onset", "stays"), heads.bin_chances(heads(encoded.parts)), strict=True))
+
+    feed, chances = feed_of(run, store), read_model(run, store, rows, read, steering)
+    waited = (rows.time - feed.store.steps.time[feed.own_steps(rows.step)]) / HOUR
+    if late := int((rows.time > store.followed_until + 24 * HOUR).sum()):
+        log.warning("%d rows lie after the data's end. Their risks hold for someone who is still at risk then.", late)
+    return risks_after(waited, chances["onset"], chances["stays"], heads.edge_hours, horizons_hours)
+
+
 def predict(
     run: Run, store: Store, rows: Rows, what: str, horizons_hours: Sequence[float], steering: Intervention | None = None
 ) -> pl.DataFrame:
@@ -67,14 +85,14 @@ def predict(
         if not names.alerts:
             raise WardcastError(f"{run.folder} has no alert events. Try --what next-events.")
         own = [
-            EDGE_HOURS if what == "survival" else run.manifest.horizons_of(name, horizons_hours)
+            network.heads.edge_hours if what == "survival" else run.manifest.horizons_of(name, horizons_hours)
             for name in names.alerts
         ]
         horizons = np.unique(np.concatenate(own))
-        risks = read_model(run, store, rows, risk_reading(network, horizons.tolist()), steering)
+        risks = _risks(run, store, rows, horizons.tolist(), steering)
         events = np.array([list(store.codebook["outcomes"]).index(name) for name in names.alerts])
         at_risk = store.at_risk(rows.step, events, rows.time)
-        if not store.codebook["visits"]["discharges"]:  # the visit has lapsed since its last event
+        if not (store.codebook["visits"]["discharges"] or store.is_registry):  # the visit has lapsed since
             at_risk &= (rows.time - store.steps.time[rows.step] <= VISIT_GAP)[:, None]
         row, event, horizon = np.nonzero(at_risk[:, :, None] & np.array([np.isin(horizons, hours) for hours in own]))
         return keys[row].with_columns(

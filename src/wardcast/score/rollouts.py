@@ -36,6 +36,11 @@ def require_sampling(run: Run, samples: int, seed: int) -> None:
             f"{run.folder} is {kind}, so it carries no state to sample futures from. "
             "Train with backbone=hybrid or backbone=transformer, and the forecasting objective."
         )
+    if settings.timescale == "registry":
+        raise WardcastError(
+            f"{run.folder} was trained on a registry, and futures are sampled only within a hospital visit. "
+            "Try --what survival, or --what next-events."
+        )
     if settings.values != "token":
         raise WardcastError(
             f"{run.folder} has values={settings.values}, whose values cannot be sampled. Train with values=token."

@@ -23,6 +23,7 @@ from wardcast.score.repertoire import Choices, Repertoire
 from wardcast.store import NEVER, Role, Store, Timeline
 from wardcast.training.feed import Context
 from wardcast.training.lanes import Slots
+from wardcast.training.targets import bin_edges
 
 MOST_STEPS = 1000  # timestamps in one sample
 MOST_LANES = 128
@@ -195,7 +196,8 @@ class Sampler:
         may_join = self.choices.code > place.code[:, None]
         if self.feed.by_event:
             probabilities[:, 0] *= (shares(heads.next_event_bias[0]) * may_join).sum(1)
-        gap_bin, gap = draws.draw_gaps(probabilities, longer_than, habits, uniform)
+        edges = bin_edges(self.feed.settings.time_bins_hours)
+        gap_bin, gap = draws.draw_gaps(probabilities, edges, longer_than, habits, uniform)
         allowed = may_join | (gap > 0)[:, None]
         if not self.rule.ids:  # an admission would open another visit
             allowed &= ~(self.admits & (place.visit_start < NEVER)[:, None])

@@ -1,7 +1,9 @@
 """Prepared records as flat, memory-mapped arrays."""
 
+from wardcast.store.durations import YEAR_HOURS, as_hours, spelled
 from wardcast.store.folder import MARKER, SPLIT_NAMES, Store, StoreWriter, is_store, open_store
 from wardcast.store.label_settings import LabelSettings
+from wardcast.store.record_settings import RecordSettings, Timescale
 from wardcast.store.tables import (
     FAMILIES,
     HOUR,
@@ -21,7 +23,7 @@ from wardcast.store.tables import (
 from wardcast.store.tasks import choose_tasks
 
 __all__ = [
-    "FAMILIES", "HOUR", "MARKER", "NEVER", "SPLIT_NAMES", "Codes", "ConceptFlag", "EndReason", "Events",
-    "LabelSettings", "Outcomes", "Role", "Steps", "Store", "StoreWriter", "Subjects", "Timeline", "Visits",
-    "choose_tasks", "is_store", "open_store", "ranges",
+    "FAMILIES", "HOUR", "MARKER", "NEVER", "SPLIT_NAMES", "YEAR_HOURS", "Codes", "ConceptFlag", "EndReason", "Events",
+    "LabelSettings", "Outcomes", "RecordSettings", "Role", "Steps", "Store", "StoreWriter", "Subjects", "Timeline",
+    "Timescale", "Visits", "as_hours", "choose_tasks", "is_store", "open_store", "ranges", "spelled",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ import numpy as np
 
 from wardcast.errors import WardcastError, suggest
 from wardcast.files import read_document, write_document
-from wardcast.store.tables import Codes, Events, Outcomes, Steps, Subjects, Visits, ranges
+from wardcast.store.tables import NEVER, Codes, Events, Outcomes, Steps, Subjects, Visits, ranges
 
 MARKER = "store.json"
 VERSION = 3
@@ -46,6 +46,16 @@ class Store:
     simulated: bool
     source: str  # what the data set calls itself
     fingerprint: str
+
+    @property
+    def is_registry(self) -> bool:
+        """Then each subject has one visit, which lasts from the first event to the end of follow-up."""
+        return self.codebook["records"]["timescale"] == "registry"
+
+    @property
+    def followed_until(self) -> int:
+        """In a registry, the end of everyone's follow-up. A hospital's patients have none in common."""
+        return self.codebook["registry_end"] if self.is_registry else NEVER
 
     def subjects_in(self, split: str | None) -> np.ndarray:
         """Rows of `subjects` in the split (all of them for None), by id, so that sharding changes nothing."""

@@ -44,6 +44,7 @@ class EndReason(IntEnum):
     CUT_SHORT = 4
     WINDOW_ENDED = 5
     EXCLUDED = 6  # the visit shows, if only at its end, that the patient was never at risk; it has no outcome
+    EMIGRATION = 7
 
 
 class Events(NamedTuple):
@@ -75,7 +76,7 @@ class Subjects(NamedTuple):
 class Visits(NamedTuple):
     subject: np.ndarray  # row of Subjects
     start: np.ndarray
-    closed_at: np.ndarray  # the time of a charted discharge or death, else NEVER
+    closed_at: np.ndarray  # the time of a charted discharge, death or emigration, else NEVER
 
 
 class Outcomes(NamedTuple):

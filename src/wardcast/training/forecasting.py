@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from wardcast.model.concepts import Parts
-from wardcast.model.heads import GAP_BINS, QUANTILES, Forecast
+from wardcast.model.heads import QUANTILES, Forecast
 from wardcast.model.kernels.losses import hazard_loss, next_event_loss
 from wardcast.model.network import Encoded, Network
 from wardcast.training.targets import Targets
@@ -22,8 +22,8 @@ def forecast_terms(network: Network, encoded: Encoded, targets: Targets) -> dict
     forecast, has_next, steps = heads(encoded.parts), targets.has_next.float(), float(targets.has_next.sum())
 
     # The gap's bin is a hit and each earlier one a miss. The open tail is certain once it is reached.
-    bins, gap_bin = torch.arange(GAP_BINS), targets.gap_bin[:, None]
-    scored = ((bins <= gap_bin) & (bins < GAP_BINS - 1)) * has_next[:, None]
+    bins, gap_bin = torch.arange(heads.gap_bins), targets.gap_bin[:, None]
+    scored = ((bins <= gap_bin) & (bins < heads.gap_bins - 1)) * has_next[:, None]
     gap = binary_cross_entropy_with_logits(forecast.gap, (bins == gap_bin).float(), scored, reduction="sum")
     terms = {
         "next_event": _next_event(network, forecast, targets),

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,7 @@ def plan(store: Store, settings: Settings, source: runs.Run | None = None) -> tu
     """The run that these settings ask for on this data, at step 0."""
     train, tuning = store.fitting_subjects()
     lineage.require_cut(store, settings.before, source)
+    settings = settings.timed_for(store)
     require_matches(store, settings.sequence)
     tokens = fit_tokens(store, settings)
     feed = Feed(store, settings, tokens)
@@ -126,7 +127,7 @@ def _read_lengths(feed: Feed) -> np.ndarray:
 def _choose_names(
     store: Store, train: np.ndarray, settings: Settings, tokens: list[str]
 ) -> tuple[Names, dict[str, str]]:
-    book = store.codebook
+    book, edges = store.codebook, settings.timed_for(store).time_bins_hours or []
     in_train = np.isin(store.visits.subject, train)
     onset, _, reason, entry, leaves = (table[in_train] for table in store.outcomes)
     begins = ((onset < NEVER) & (entry < np.minimum(leaves, onset)) & (reason != EndReason.EXCLUDED)).any(axis=0)
@@ -140,18 +141,15 @@ def _choose_names(
     if settings.objective == "masked":
         alerts, supported, left_out = [], [], {}
     for name in alerts:
-        require_edges(defined[name]["horizons_hours"], f"Alert event {name}, horizons_hours")
+        require_edges(defined[name]["horizons_hours"], edges, f"Alert event {name}, horizons_hours")
     missing = book["coverage"]["concepts_missing"]
     concepts, _ = choose_tasks(book, "concepts", settings.task_set, settings.concepts, missing)
     if not concepts and (settings.train.steering.phases or settings.train.concepts.first_stage):
         raise WardcastError(
             "Steering and two-stage training need concepts, and this data has none. `wardcast check` says why."
         )
-    names = Names(
-        tokens=tokens,
-        kinds=[*book["panel"]["registry"], *FAMILIES],
-        channels=list(book["vocabulary"]["channels"]),
-        history=Panel(**book["panel"]).columns if settings.history else [],
+    names = replace(
+        input_names(store, settings, tokens),
         concepts=concepts if settings.bottleneck != "none" else [],
         alerts=alerts,
         auxiliary=[
@@ -161,6 +159,15 @@ def _choose_names(
         ],
     )
     return names, left_out
+
+
+def input_names(store: Store, settings: Settings, tokens: list[str]) -> Names:
+    """Without concepts or alerts."""
+    book = store.codebook
+    history = Panel(**book["panel"]).columns if settings.history else []
+    return Names(
+        tokens, [*book["panel"]["registry"], *FAMILIES], list(book["vocabulary"]["channels"]), history, [], [], []
+    )
 
 
 def _sample(subjects: np.ndarray, lengths: np.ndarray, positions: int) -> np.ndarray:

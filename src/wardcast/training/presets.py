@@ -35,6 +35,7 @@ PUBLISHED: dict[str, dict[str, Any]] = {
 INHERITED = (
     "preset", "backbone", "values", "bottleneck", "objective", "step", "history", "encoding.", "inputs.", "model.",
     "sequence.exclude", "sequence.aggregate", "sequence.code_map", "sequence.cut_offs", "sequence.separators",
+    "icd_letters", "atc_letters",
 )  # fmt: skip
 
 

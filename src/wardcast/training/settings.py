@@ -1,14 +1,15 @@
 """The settings of a run."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, Literal
 
 from wardcast.errors import WardcastError
-from wardcast.model.heads import EDGE_HOURS
+from wardcast.model.heads import EDGE_HOURS, MOST_TIME_BINS
 from wardcast.model.settings import Arm, bounded
-from wardcast.store import LabelSettings
+from wardcast.store import HOUR, YEAR_HOURS, LabelSettings, RecordSettings, Store, spelled
 from wardcast.training.conflicts import conflicts
 
 Preset = Literal["tiny", "small", "base", "large", "odyssey-mixture", "odyssey-decomposed", "bonsai"]
@@ -18,12 +19,23 @@ SIZES = {
     "base": {"width": 256, "layers": 8, "state_size": 64},
     "large": {"width": 512, "layers": 12, "state_size": 128},
 }
+TIME_BINS = {
+    "hospital": list(EDGE_HOURS),
+    "registry": [
+        *(24.0 * days for days in (1, 7, 30, 90, 180)),
+        *(YEAR_HOURS * n for n in (1, 2, 3, 5, 7, 10, 15, 20)),
+    ],
+}
+HORIZONS = {"hospital": [8.0, 24.0, 72.0], "registry": [YEAR_HOURS * years for years in (1, 2, 5)]}
 
 
-def require_edges(horizons_hours: list[float], where: str) -> None:
-    if not set(horizons_hours) <= set(EDGE_HOURS):
-        edges = ", ".join(f"{hours:g}" for hours in EDGE_HOURS if hours >= 0.25)
-        raise WardcastError(f"{where}: risks exist at the edges of the time bins. Choose from {edges}.")
+def require_edges(horizons_hours: list[float], edges: Sequence[float], where: str) -> None:
+    if not set(horizons_hours) <= set(edges):
+        listed = ", ".join(spelled(hours).removesuffix("h") for hours in sorted(set(edges)) if hours >= 0.25)
+        raise WardcastError(
+            f"{where}: risks exist at the edges of the time bins. Choose from {listed}, or train with other "
+            "time_bins_hours."
+        )
 
 
 @dataclass(frozen=True)
@@ -111,7 +123,7 @@ class SequenceSettings:
 
 
 @dataclass(frozen=True)
-class Settings(Arm):
+class Settings(RecordSettings, Arm):
     preset: Preset | None = None  # None: chosen from the size of the data
     init_from: str | None = None  # given as a finished run's folder, and kept as its name
     before: str | None = None  # a date: the run learns from nothing on or after it
@@ -121,19 +133,48 @@ class Settings(Arm):
     task_set: str | None = None
     alerts: list[str] | None = None  # None: those of the task set, or all, that have an onset in the training split
     concepts: list[str] | None = None  # None: those of the task set, or all, that the data supports
-    horizons_hours: list[float] = field(default_factory=lambda: [8.0, 24.0, 72.0])
+    horizons_hours: list[float] | None = None  # None: those of the data's timescale
     labels: LabelSettings = field(default_factory=LabelSettings)
     sequence: SequenceSettings = field(default_factory=SequenceSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
 
     def __post_init__(self) -> None:
-        require_edges(self.horizons_hours or [0], "Setting horizons_hours")
+        super().__post_init__()
+        if (bins := self.time_bins_hours) is not None and not (
+            1 <= len(bins) <= MOST_TIME_BINS and bins == sorted(set(bins)) and all(1e-4 <= end <= 1e6 for end in bins)
+        ):
+            raise WardcastError(
+                f"Setting time_bins_hours: give up to {MOST_TIME_BINS} ends in rising order, such as 90d,1y,5y,20y."
+            )
+        if self.horizons_hours is not None:
+            usual = [end for scale, ends in TIME_BINS.items() if self.timescale in (None, scale) for end in ends]
+            require_edges(self.horizons_hours or [0], bins or usual, "Setting horizons_hours")
         try:
-            date.fromisoformat(self.before or "2000-01-01")
+            if self.before is not None and date.fromisoformat(self.before).isoformat() != self.before:
+                raise ValueError(f'"{self.before}" is not written as year-month-day')
         except ValueError as error:
             raise WardcastError(f"Setting before: {error}. Give a date such as 2022-01-01.") from error
         for conflict in conflicts(self):
             raise WardcastError(f"Setting {conflict}")
+
+    def timed_for(self, store: Store) -> "Settings":
+        """With the settings that the store was prepared with, and the time bins and horizons of its timescale."""
+        prepared = store.codebook["records"]
+        for key, value in prepared.items():
+            if getattr(self, key) not in (None, value):
+                raise WardcastError(
+                    f"Setting {key}: the store was prepared with {value or 'the default'}. Remove it, or prepare the "
+                    "store with it."
+                )
+        longest = (store.followed_until - int(store.visits.start.min())) / HOUR if store.is_registry else float("inf")
+        bins = self.time_bins_hours or [end for end in TIME_BINS[prepared["timescale"]] if end <= longest]
+        if not bins or bins[-1] > longest:  # its hazard would never be trained
+            raise WardcastError(
+                f"Setting time_bins_hours: nobody is followed for more than {max(longest, 0) / 24:,.0f} days. "
+                "Give ends within that."
+            )
+        usual = [hours for hours in HORIZONS[prepared["timescale"]] if hours in bins] or bins[-1:]
+        return replace(self, **prepared, time_bins_hours=bins, horizons_hours=self.horizons_hours or usual)
 
     def sized_for(self, positions: int) -> "Settings":
         """With every size and the length of training filled in, for a training split of so many positions."""

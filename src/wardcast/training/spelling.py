@@ -11,7 +11,7 @@ from wardcast.training.settings import SequenceSettings, Settings
 from wardcast.training.values import Scales
 
 PAD, UNKNOWN, CLS, SEP, MASK, VAL = SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[VAL]")
-FEWEST_USES, MOST_TOKENS = 5, 20_000
+MOST_TOKENS = 20_000
 
 
 def added_tokens(store: Store, settings: Settings) -> list[str]:
@@ -64,13 +64,14 @@ def fit_tokens(store: Store, settings: Settings) -> list[str]:
     uses[matching(store, settings.sequence.exclude)] = 0
     if settings.sequence.exclude and not uses.any():
         raise WardcastError("Setting sequence.exclude: it leaves no code to learn from. Narrow it.")
+    fewest = store.codebook["records"]["roll_up_below"]
     choices, own, counts = _choices(store, settings), Counter[str](), Counter[str]()
     for places, count in zip(choices, uses.tolist(), strict=True):
         own[places[0][0]] += count
     for places, count in zip(choices, uses.tolist(), strict=True):
-        for token in {names[0] if own[names[0]] >= FEWEST_USES else names[-1] for names in places}:
+        for token in {names[0] if own[names[0]] >= fewest else names[-1] for names in places}:
             counts[token] += count
-    frequent = sorted((token for token in counts if counts[token] >= FEWEST_USES), key=lambda t: (-counts[t], t))
+    frequent = sorted((token for token in counts if counts[token] >= fewest), key=lambda t: (-counts[t], t))
     return list(dict.fromkeys([PAD, UNKNOWN, *added_tokens(store, settings), *frequent[:MOST_TOKENS]]))
 
 

@@ -1,17 +1,16 @@
 """What each position of a chunk should have forecast. Targets come from the unedited record."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wardcast.model.heads import EDGE_MINUTES, SIZE_EDGES
+from wardcast.model.heads import EDGE_HOURS, SIZE_EDGES
 from wardcast.model.settings import Names
 from wardcast.store import HOUR, NEVER, ConceptFlag, EndReason, Outcomes, ranges
 from wardcast.training.feed import Chunk, Feed
-
-EDGES = np.array(EDGE_MINUTES) * (HOUR // 60)
 
 
 class Targets(NamedTuple):
@@ -30,18 +29,25 @@ class Targets(NamedTuple):
     ever: Tensor  # (positions, concepts)
 
 
+def bin_edges(edge_hours: Sequence[float] | None) -> np.ndarray:
+    return np.round(np.array(edge_hours or EDGE_HOURS) * HOUR).astype(np.int64)
+
+
 def hazard_targets(
-    time: np.ndarray, at_risk: np.ndarray, outcomes: Outcomes, alerts: int, competing: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
+    time: np.ndarray, at_risk: np.ndarray, outcomes: Outcomes, alerts: int, competing: bool, edges: np.ndarray,
+    followed_until: int,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """`bins_survived` and `hit`, in the order of the head's curves. The first `alerts` events have two curves.
 
     An onset at exactly H counts by H, and a patient who leaves at exactly H was followed to H, as in evaluation.
-    A bin that is censored partway earns nothing.
+    A bin that is censored partway earns nothing. Nor does an onset in a bin that reaches past `followed_until`: nobody
+    could be seen to survive that bin, so its onsets alone would inflate the hazard.
     """
     has_onset = outcomes.onset < NEVER
     wait = np.where(has_onset, outcomes.onset - 1, outcomes.follow_up_end) - time[:, None]
-    survived = np.searchsorted(EDGES, wait, side="right") * at_risk
-    ends = at_risk & (survived < len(EDGES))
+    whole_bins = np.searchsorted(edges, followed_until - time, side="right")[:, None]
+    survived = np.minimum(np.searchsorted(edges, wait, side="right"), whole_bins) * at_risk
+    ends = at_risk & (survived < whole_bins)
     onset, leaves = ends & has_onset, ends & ~has_onset & (outcomes.reason < EndReason.END_OF_DATA) & competing
     # Whoever leaves in a bin has had no onset in it.
     passed = survived + leaves
@@ -55,6 +61,10 @@ class TargetReader:
     def __init__(self, feed: Feed, names: Names) -> None:
         self.feed, self.alerts, book = feed, len(names.alerts), feed.store.codebook
         self.events = np.array([list(book["outcomes"]).index(name) for name in names.alerts + names.auxiliary], int)
+        self.edges, self.longest_gap = (
+            bin_edges(feed.settings.time_bins_hours),
+            book["records"]["landmark_hours"] * HOUR,
+        )
         # Data without any visit still has to be indexed by visit -1.
         blank = np.zeros((1, len(book["outcomes"])), np.int64)
         outcomes = feed.store.outcomes if len(feed.store.visits.start) else Outcomes(*[blank] * 5)
@@ -80,6 +90,8 @@ class TargetReader:
         has_next = real & (offset + 1 < feed.lengths[subject])
         if feed.by_event:
             has_next &= offset + 1 >= store.subjects.static_count[subject]  # static facts are never targets
+        # Near a registry's end, only a short gap could be seen. Before that, a landmark ends every silence.
+        has_next &= store.followed_until - time >= self.longest_gap
         following = feed.locate(subject, offset + has_next)
         gap = store.steps.time[following.step] - time
         members, member_offsets = ranges(following.first_event, following.size * has_next)
@@ -93,15 +105,16 @@ class TargetReader:
         code, value, supervised = store.events.code[members], store.events.value[members], labelled
         if settings.train.concepts.supervision == "visit_end":
             supervised = labelled & ((store.steps.visit[following.step] != visit) | ~has_next)
+        competing = settings.model.hazards == "competing"
         arrays = (
             has_next,
-            np.searchsorted(EDGES, gap) + (gap > 0),
+            np.searchsorted(self.edges, gap) + (gap > 0),
             np.searchsorted(SIZE_EDGES, following.size),
             member_offsets,
             feed.tokens(code, value),
             feed.standardised(code, value) if settings.model.value_head else value[:0],
             at_risk,
-            *hazard_targets(time, at_risk, outcomes, self.alerts, settings.model.hazards == "competing"),
+            *hazard_targets(time, at_risk, outcomes, self.alerts, competing, self.edges, store.followed_until),
             labelled,
             supervised,
             (flags & ConceptFlag.OBSERVED.value > 0).astype(np.float32),

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Hashable, Sequence
+from itertools import pairwise, product
 
 import numpy as np
 import torch
 
 from wardcast.errors import WardcastError
+from wardcast.model.heads import EDGE_HOURS, SIZE_EDGES
 from wardcast.model.kernels.losses import HAZARD_BINS
 from wardcast.model.network import Network
 from wardcast.model.settings import Arm
@@ -109,14 +111,19 @@ def _axes(network: Network, tokens: list[str]) -> dict[tuple[str, int], Labels]:
 
     channels = names.channels if network.embedding.has_directions and names.channels else [None]
     curves = [*tagged("onset", names.alerts), *tagged("leaving", names.alerts), *tagged("onset", names.auxiliary)]
+    edges = network.arm.time_bins_hours or EDGE_HOURS
+    gaps: Labels = [(0, 0), *pairwise([0, *edges, np.inf])]
+    time_bins = [*gaps[1:-1], *range(len(edges), HAZARD_BINS)]
     axes: dict[tuple[str, int], Labels] = {
         ("embedding.table", 0): [*tokens, *tagged("kind", names.kinds), *tagged("channel", channels)],
         **{(f"embedding.history.{part}", 1): names.history for part in ("knots", "curves", "select.weight")},
         **rows("heads.next_event", tokens),
+        **rows("heads.next_step", [*gaps, *range(len(SIZE_EDGES) + 1)]),
+        ("heads.next_event_bias", 0): gaps,
         ("heads.next_event_bias", 1): tokens,
         ("heads.size_shares", 0): tokens,
         ("heads.values.tokens", 0): tokens,
-        **rows("heads.hazards.2", spread(curves, HAZARD_BINS)),
+        **rows("heads.hazards.2", list(product(curves, time_bins))),
         **rows("masked_heads.token.3", tokens),
     }
     if not _has_slots(network):

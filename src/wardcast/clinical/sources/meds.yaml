@@ -5,6 +5,7 @@ no_unit: UNK
 roles:
   birth: ^MEDS_BIRTH(//|$)
   death: ^(MEDS_DEATH|(HOSPITAL_)?DISCHARGE//(?i:died|dead|death|deceased|expired))(//|$)
+  emigration: ^EMIGRATION(//|$)
   admission: ^(HOSPITAL_)?ADMISSION(//|$)
   discharge: ^(HOSPITAL_)?DISCHARGE(//|$)
   icu_admission: ^ICU_ADMISSION(//|$)
