@@ -29,8 +29,14 @@ class Overlap(NamedTuple):
     sources: list[str]  # where it met them
 
 
+def looks_shifted(times: np.ndarray) -> bool:
+    """Data need not declare it, but real events do not mostly lie in the future, as MIMIC's do."""
+    return 2 * int(np.count_nonzero(times > np.datetime64("now", "us").astype(np.int64))) > len(times)
+
+
 def kind_of_dates(store: Store) -> str:
-    return next((kind for kind in ("pseudotime", "shifted") if store.codebook[kind]), "real")
+    undeclared = "shifted" if looks_shifted(store.steps.time[store.subjects.first_step]) else "real"
+    return next((kind for kind in ("pseudotime", "shifted") if store.codebook[kind]), undeclared)
 
 
 def sources_of(

@@ -3,30 +3,84 @@
 import numpy as np
 from numba import njit
 
+Weight = np.ndarray | None  # of each row; None counts them alike
 
-def auroc(outcome: np.ndarray, score: np.ndarray) -> float:
+
+def auroc(outcome: np.ndarray, score: np.ndarray, weight: Weight = None) -> float:
     """The chance that a positive row outscores a negative one; a tie counts half. NaN with one class."""
-    return float(_weighted_aurocs(outcome, score, np.zeros(len(score), np.int64), np.ones((1, 1), np.uint8))[0])
+    return float(_aurocs(outcome, score, np.zeros(len(score), np.int64), np.ones((1, 1), np.uint8), weight)[0])
 
 
-def auprc(outcome: np.ndarray, score: np.ndarray) -> float:
+def auprc(outcome: np.ndarray, score: np.ndarray, weight: Weight = None) -> float:
     """Average precision, with one threshold per distinct score. NaN without a positive row."""
     order, tie_ends = _ranked(outcome, -score.astype(np.float64))
     if not outcome.any():
         return np.nan
-    found = np.cumsum(outcome[order] > 0)[tie_ends - 1]
-    return float(np.diff(found, prepend=0) @ (found / tie_ends) / found[-1])
+    weight = _filled(weight, outcome)[order]
+    found, flagged = (np.cumsum(each)[tie_ends - 1] for each in (weight * (outcome[order] > 0), weight))
+    return float(np.diff(found, prepend=0) @ (found / flagged) / found[-1])
 
 
-def brier(outcome: np.ndarray, risk: np.ndarray) -> float:
-    return float(np.mean((risk.astype(np.float64) - outcome) ** 2))
+def brier(outcome: np.ndarray, risk: np.ndarray, weight: Weight = None) -> float:
+    return float(np.average((risk.astype(np.float64) - outcome) ** 2, weights=weight))
 
 
-def calibration(outcome: np.ndarray, risk: np.ndarray, bins: int = 10) -> list[tuple[float, float, int]]:
+def log_loss(outcome: np.ndarray, logit: np.ndarray, weight: Weight = None) -> float:
+    return float(np.average(np.logaddexp(0, np.where(outcome, -logit, logit)), weights=weight))
+
+
+def calibration(
+    outcome: np.ndarray, risk: np.ndarray, bins: int = 10, weight: Weight = None
+) -> list[tuple[float, float, int]]:
     """(mean risk, observed share, rows) in bins of about equal count. Equal risks share a bin."""
-    place = np.searchsorted(np.quantile(risk, np.arange(1, bins) / bins), risk)
-    groups = (place == index for index in np.unique(place))
-    return [(float(risk[rows].mean()), float(outcome[rows].mean()), int(rows.sum())) for rows in groups]
+    _, place = np.unique(np.searchsorted(np.quantile(risk, np.arange(1, bins) / bins), risk), return_inverse=True)
+    weight = _filled(weight, outcome)
+    means = (np.bincount(place, weight * column) / np.bincount(place, weight) for column in (risk, outcome))
+    return list(zip(next(means).tolist(), next(means).tolist(), np.bincount(place).tolist(), strict=True))
+
+
+def recalibration(
+    outcome: np.ndarray, logit: np.ndarray, weight: Weight = None, prior: float = 1e-6
+) -> tuple[float, float]:
+    """The slope and intercept of a logistic regression on the logit. `prior` is a precision that pulls to 1 and 0."""
+    design, weight = np.stack([logit, np.ones(len(logit))], axis=1), _filled(weight, outcome)
+    line = identity = np.array([1.0, 0.0])
+
+    def cost(line: np.ndarray) -> float:
+        return log_loss(outcome, design @ line, weight) * weight.sum() + prior * ((line - identity) ** 2).sum() / 2
+
+    for _ in range(50):
+        risk = sigmoid(design @ line)
+        curvature = design.T @ (design * (weight * risk * (1 - risk))[:, None]) + prior * np.eye(2)
+        step = np.linalg.solve(curvature, design.T @ (weight * (risk - outcome)) + prior * (line - identity))
+        while cost(line - step) > cost(line) and np.abs(step).max() > 1e-9:
+            step /= 2
+        line = line - step
+        if np.abs(step).max() < 1e-7:
+            break
+    return float(line[0]), float(line[1])
+
+
+def sigmoid(logit: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logit))
+
+
+def delong_sd(outcome: np.ndarray, scores: list[np.ndarray], subject: np.ndarray, weight: Weight = None) -> float:
+    """The standard error of one score's AUROC, or of the difference between two on the same rows.
+
+    DeLong's estimate, with each subject's rows summed as Obuchowski (1997) does. Weights are taken as known.
+    """
+    weight, is_positive = _filled(weight, outcome), outcome > 0
+    shares = [weight * side / (weight @ side) for side in (is_positive, ~is_positive)]
+    placement = np.zeros(len(outcome))
+    for sign, score in zip((1, -1), scores, strict=False):
+        rank = np.unique(score, return_inverse=True)[1]
+        positives, negatives = ((tied := np.bincount(rank, share)).cumsum() - tied / 2 for share in shares)
+        placement += sign * np.where(is_positive, negatives[rank], 1 - positives[rank])
+    sums = [np.bincount(subject, share * (placement - shares[0] @ placement)) for share in shares]
+    sizes = [len(np.unique(subject[side])) for side in (is_positive, ~is_positive)]
+    variance = sum(total @ total * size / max(size - 1, 1) for total, size in zip(sums, sizes, strict=True))
+    return float(np.sqrt(max(variance + 2 * sums[0] @ sums[1], 0)))
 
 
 class Bootstrap:
@@ -40,9 +94,9 @@ class Bootstrap:
         ]
         self.counts = np.stack(counts, axis=1)  # (subjects, draws)
 
-    def aurocs(self, outcome: np.ndarray, score: np.ndarray, subject: np.ndarray) -> np.ndarray:
+    def aurocs(self, outcome: np.ndarray, score: np.ndarray, subject: np.ndarray, weight: Weight = None) -> np.ndarray:
         """One per draw; NaN where a draw has one class. `subject` numbers each row's subject from 0."""
-        return _weighted_aurocs(outcome, score, subject, self.counts)
+        return _aurocs(outcome, score, subject, self.counts, weight)
 
 
 def interval(draws: np.ndarray) -> tuple[float, float]:
@@ -60,13 +114,23 @@ def _ranked(outcome: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndar
     return order, np.append(np.flatnonzero(ranked[1:] != ranked[:-1]) + 1, len(order))
 
 
-def _weighted_aurocs(outcome: np.ndarray, score: np.ndarray, subject: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _filled(weight: Weight, outcome: np.ndarray) -> np.ndarray:
+    return np.ones(len(outcome)) if weight is None else weight.astype(np.float64)
+
+
+def _aurocs(
+    outcome: np.ndarray, score: np.ndarray, subject: np.ndarray, counts: np.ndarray, weight: Weight
+) -> np.ndarray:
     order, tie_ends = _ranked(outcome, score)
-    return _mann_whitney(outcome[order] > 0, subject[order].astype(np.int64), tie_ends, counts)
+    return _mann_whitney(
+        outcome[order] > 0, subject[order].astype(np.int64), _filled(weight, outcome)[order], tie_ends, counts
+    )
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _mann_whitney(positive: np.ndarray, subject: np.ndarray, tie_ends: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _mann_whitney(
+    positive: np.ndarray, subject: np.ndarray, weight: np.ndarray, tie_ends: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
     """One sweep up the sorted rows serves all draws: the inner loops run over draws, and vectorise."""
     draws = counts.shape[1]
     wins, positives, negatives = np.zeros(draws), np.zeros(draws), np.zeros(draws)
@@ -75,12 +139,13 @@ def _mann_whitney(positive: np.ndarray, subject: np.ndarray, tie_ends: np.ndarra
         # A tie's positives meet the negatives before and after its own are added: each tied pair earns a half.
         for turn in range(3):
             for row in range(first, stop):
+                drawn, size = counts[subject[row]], weight[row]
                 if positive[row] and turn != 1:
                     for draw in range(draws):
-                        wins[draw] += 0.5 * counts[subject[row], draw] * negatives[draw]
-                        positives[draw] += 0.5 * counts[subject[row], draw]
+                        wins[draw] += 0.5 * size * drawn[draw] * negatives[draw]
+                        positives[draw] += 0.5 * size * drawn[draw]
                 elif not positive[row] and turn == 1:
                     for draw in range(draws):
-                        negatives[draw] += counts[subject[row], draw]
+                        negatives[draw] += size * drawn[draw]
         first = stop
     return wins / (positives * negatives)

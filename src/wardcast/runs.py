@@ -3,7 +3,7 @@
 import hashlib
 import json
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -60,6 +60,10 @@ class Manifest:
         return sorted(set(self.codebook["outcomes"][alert]["horizons_hours"] or usual))
 
     @property
+    def is_finetuned(self) -> bool:
+        return "finetune" in self.settings
+
+    @property
     def asks_at_discharge(self) -> bool:
         return any(self.codebook["outcomes"][name]["scope"] == "after_discharge" for name in self.names["alerts"])
 
@@ -91,10 +95,14 @@ class Run:
         }
 
     def log(self) -> list[dict[str, Any]]:
-        try:
-            return [json.loads(line) for line in (self.folder / LOG).read_text(encoding="utf-8").splitlines()]
-        except (OSError, ValueError) as error:
-            raise WardcastError(f"{self.folder / LOG} cannot be read: {error}. Restore it from a copy.") from error
+        return read_log(self.folder)
+
+
+def read_log(folder: Path) -> list[dict[str, Any]]:
+    try:
+        return [json.loads(line) for line in (folder / LOG).read_text(encoding="utf-8").splitlines()]
+    except (OSError, ValueError) as error:
+        raise WardcastError(f"{folder / LOG} cannot be read: {error}. Restore it from a copy.") from error
 
 
 def _digest(content: dict[str, Any]) -> str:
@@ -157,15 +165,25 @@ def finish_run(folder: Path, network: Network, selected_step: int) -> None:
 
 def load_run(folder: Path) -> Run:
     manifest = Manifest.load(folder)
+    if manifest.is_finetuned:
+        raise WardcastError(f"{folder} is fine-tuned for one task. Give a run that `wardcast train` made.")
     if not (folder / WEIGHTS).is_file():
         raise WardcastError(f"{folder} has not finished training. Run the same `wardcast train` command with --resume.")
     weights, notes = read_tensors(folder / WEIGHTS)
     network = manifest.build_network().eval()
+    load_weights(folder, network, weights, notes, lambda: canary(network))
+    return Run(folder, manifest, network, notes.get("selected_step", 0))
+
+
+def load_weights(
+    folder: Path, network: torch.nn.Module, weights: dict[str, Tensor], notes: dict[str, Any],
+    canary_here: Callable[[], Tensor],
+) -> None:  # fmt: skip
     shapes = [{name: weight.shape for name, weight in each.items()} for each in (weights, network.state_dict())]
-    if shapes[0] != shapes[1] or not {"canary", "digest", "selected_step"} <= notes.keys():
+    if shapes[0] != shapes[1] or not {"canary", "digest"} <= notes.keys():
         raise WardcastError(f"{folder / WEIGHTS} does not fit {MARKER}. Restore both from a copy of the same run.")
     network.load_state_dict(weights)
-    if not torch.allclose(canary(network), torch.tensor(notes["canary"]), rtol=1e-3, atol=1e-3):
+    if not torch.allclose(canary_here(), torch.tensor(notes["canary"]), rtol=1e-3, atol=1e-3):
         raise WardcastError(
             f"{folder} gives other outputs here than where it was trained, so its scores cannot be trusted. "
             f"Restore {WEIGHTS} from a copy, or install the versions listed in {MARKER}."
@@ -174,26 +192,15 @@ def load_run(folder: Path) -> Run:
         raise WardcastError(
             f"{folder / WEIGHTS} has changed since training, or is another run's. Restore it, or train again."
         )
-    return Run(folder, manifest, network, notes["selected_step"])
 
 
-@torch.no_grad()
-def canary(network: Network) -> Tensor:
-    """Every head's output on a fixed input that needs no random generator, as its spread, mean and signed sums.
-
-    The signed sums notice outputs that have changed places, or have moved in a few rows only.
-    """
+def canary_inputs(names: Names) -> Inputs:
+    """Two lanes of 32 steps, which need no random generator."""
 
     def wave(*shape: int) -> Tensor:
         return torch.arange(torch.Size(shape).numel(), dtype=torch.float64).sin().float().view(shape)
 
-    def summary(output: Tensor) -> Tensor:
-        values = output.flatten().double()
-        (spread, mean), phase = torch.std_mean(values), torch.arange(len(values), dtype=torch.float64).square()
-        sums = [(values - mean) @ (pitch * phase).sin() / len(values) ** 0.5 for pitch in range(1, 5)]
-        return torch.stack([spread, mean, *sums]).float()
-
-    names, index = network.names, torch.arange(128)
+    index = torch.arange(128)
     token, kind, channel = (7 * index % max(len(rows), 1) for rows in (names.tokens, names.kinds, names.channels))
     starts, timing, history = (
         (index[:64] % 32 == 0).view(2, 32),
@@ -202,7 +209,23 @@ def canary(network: Network) -> Tensor:
     )
     places, offsets = (index[:64, None] % 3).expand(64, 3), 2 * torch.arange(65)
     events = (token, kind, channel, wave(128), wave(128).abs())
-    inputs = Inputs(starts, wave(2, 32).abs(), timing, wave(64, 3), places, history, offsets, *events)
+    return Inputs(starts, wave(2, 32).abs(), timing, wave(64, 3), places, history, offsets, *events)
+
+
+@torch.no_grad()
+def canary(network: Network) -> Tensor:
+    """Every head's output on a fixed input, as its spread, mean and signed sums.
+
+    The signed sums notice outputs that have changed places, or have moved in a few rows only.
+    """
+
+    def summary(output: Tensor) -> Tensor:
+        values = output.flatten().double()
+        (spread, mean), phase = torch.std_mean(values), torch.arange(len(values), dtype=torch.float64).square()
+        sums = [(values - mean) @ (pitch * phase).sin() / len(values) ** 0.5 for pitch in range(1, 5)]
+        return torch.stack([spread, mean, *sums]).float()
+
+    inputs = canary_inputs(network.names)
     encoded, _ = network(inputs, network.backbone.initial_state(2))
     outputs, state = [*(encoded.readout or ()), *encoded.parts], encoded.parts.total()
     if network.arm.objective == "masked":
@@ -210,5 +233,5 @@ def canary(network: Network) -> Tensor:
     else:
         outputs += [*network.heads(encoded.parts), network.heads.next_event(state), network.heads.next_event_bias]
         outputs += [network.heads.size_shares]
-        outputs += [network.heads.values(state, index // 2, token)] if network.heads.values else []
+        outputs += [network.heads.values(state, torch.arange(128) // 2, inputs.token)] if network.heads.values else []
     return torch.stack([summary(output) for output in outputs if output.numel()])

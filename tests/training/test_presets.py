@@ -78,7 +78,7 @@ def test_a_published_preset_trains_a_step_and_its_settings_serve_scoring_too(sto
 def test_a_file_that_served_training_serves_scoring(tmp_path):
     (config := tmp_path / "run.yaml").write_text(
         "objective: masked\nmax_steps: 1\ntrain: {lanes: 0, epochs: null}\nmodel: {width: null}\n"
-        "sequence: {before: 2021-01-01, code_map: {A.1: B, NOTE//nursing: N}, cut_offs: {LAB: 9}}\n"
+        "before: 2021-01-01\nsequence: {code_map: {A.1: B, NOTE//nursing: N}, cut_offs: {LAB: 9}}\n"
     )
     run = wardcast.train(RECORDS, tmp_path / "run", config)
     assert len(wardcast.predict(run, RECORDS, settings=config, what="embeddings", split="tuning"))

@@ -150,7 +150,7 @@ def predict(
         simulated = store.simulated or run.manifest.data["simulated"]
     if isinstance(opened, Dataset):
         frame = with_ids_as_written(frame, opened)
-    about = {predictions.STAMP: what}
+    about: dict[str, str] = {predictions.STAMP: what}
     if steer is not None:
         about["steered"] = f"{steer}, strength {strength:g}, at the {site}"
         log.warning(

@@ -81,7 +81,11 @@ def open_data(data: Data) -> "Dataset | Path":
 
 def cut(data: Opened, before: str | None) -> Opened:
     """MEDS data as it stood at the start of that day. A store was cut, or not, when it was prepared."""
-    return data if before is None or isinstance(data, Path) else data.before(datetime.fromisoformat(before))  # type: ignore[return-value]
+    if before is None or isinstance(data, Path):
+        return data
+    if (dates := data.metadata.get("dates")) in ("shifted", "pseudotime"):
+        raise WardcastError(f"Setting before: this data's dates are {dates}, so no date divides it. Remove it.")
+    return data.before(datetime.fromisoformat(before))  # type: ignore[return-value]
 
 
 @contextmanager

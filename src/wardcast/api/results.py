@@ -4,52 +4,52 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wardcast.api.forecasts import load
+from wardcast.api.forecasts import AnyRun, load
 from wardcast.api.inputs import Data, Files, Location, open_data, run_definitions, stored
+from wardcast.api.tasks import Labels, evaluate_task
 from wardcast.errors import WardcastError
 from wardcast.files import require_stamped, whole_file
 
 if TYPE_CHECKING:
     from wardcast.evaluation.results import Results
-    from wardcast.runs import Run
+    from wardcast.finetuning.results import TaskResults
     from wardcast.settings import Given
 
 
 def evaluate(
-    run: "Location | Run",
-    data: Data,
-    settings: "Given" = None,
-    *,
-    split: str = "held_out",
-    name: str | None = None,
-    definitions: Files = (),
-    overwrite: bool = False,
-) -> "Results":
-    """Score the run's alerts and a tuned GBM's on the same rows, and save the results in the run's folder."""
+    run: AnyRun, data: Data, settings: "Given" = None, *, split: str | None = None, name: str | None = None,
+    labels: "Labels | None" = None, definitions: Files = (), overwrite: bool = False,
+) -> "Results | TaskResults":  # fmt: skip
+    """Score the run and its GBM on the same rows, by default held out, and save the results in the run's folder.
+
+    A pretrained run is scored on its alerts, and a fine-tuned one on `labels`.
+    """
     from wardcast.evaluation.alerts import evaluate_alerts
     from wardcast.evaluation.results import RESULTS, results_folder, save_results
+    from wardcast.finetuning.results import RESULTS as TASK_RESULTS
+    from wardcast.runs import Run
     from wardcast.settings import read_settings, scoring_horizons
 
     run = load(run)
-    horizons, folder = (
-        scoring_horizons(read_settings(settings), run.manifest.settings),
-        results_folder(run.folder, name),
-    )
-    if (folder / RESULTS).exists() and not overwrite:
-        raise WardcastError(
-            f"{folder / RESULTS} already exists. Keep these results apart with --name, or pass --overwrite."
-        )
+    horizons = scoring_horizons(read_settings(settings), run.manifest.settings)
+    # The unnamed results of a fine-tuned run are those of its fine-tuning, which could not be made again.
+    folder = results_folder(run.folder, name if isinstance(run, Run) else name or "held_out")
+    for path in (folder / RESULTS, folder / TASK_RESULTS):
+        if path.exists() and not overwrite:
+            raise WardcastError(f"{path} already exists. Keep these results apart with --name, or pass --overwrite.")
+    if not isinstance(run, Run):
+        return evaluate_task(run, data, labels, split, folder, definitions)
+    if labels is not None:
+        raise WardcastError(f"{run.folder} is scored on its alerts. To score it on labels, use `wardcast finetune`.")
     with stored(
         open_data(data), run.folder / "results", run, None, run_definitions(run, definitions), own_visits=True
     ) as store:
-        results, rows = evaluate_alerts(run, store, split, horizons)
+        results, rows = evaluate_alerts(run, store, split or "held_out", horizons)
     save_results(folder, results, rows)
     return results
 
 
-def report(
-    runs: "Location | Run | Sequence[Location | Run]", out: Location | None = None, *, overwrite: bool = False
-) -> Path:
+def report(runs: "AnyRun | Sequence[AnyRun]", out: Location | None = None, *, overwrite: bool = False) -> Path:
     """Write one self-contained HTML page about the runs, by default `report.html` in the first. Returns its path."""
     from wardcast.reporting.page import render
 

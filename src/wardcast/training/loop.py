@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,28 +17,58 @@ from torch import Tensor
 from wardcast import progress
 from wardcast.errors import WardcastError
 from wardcast.model.network import Network
+from wardcast.model.stack import Carried
 from wardcast.runs import CHECKPOINT, read_tensors, seal, write_log, write_tensors
-from wardcast.training.feed import Chunk
-from wardcast.training.objective import Objective
 from wardcast.training.optimiser import FlatAdamW
 from wardcast.training.phases import Phase
-from wardcast.training.stream import TrainingFeed, carrying
+from wardcast.training.settings import Settings
 from wardcast.training.terms import Term
 
 log = logging.getLogger(__name__)
 LOG_POINTS = 100
 
 
-class Trainer:
-    """Everything that changes in training. A restored trainer goes on exactly as the saved one would have."""
+class Batches(Protocol):
+    settings: Settings
+    chunk_lanes: int
+    chunks_per_step: int
 
-    def __init__(self, network: Network, feed: TrainingFeed, objective: Objective, phases: Sequence[Phase]) -> None:
+    def __next__(self) -> Any: ...
+    def state_dict(self) -> dict[str, Tensor]: ...
+    def load_state_dict(self, state: dict[str, Tensor]) -> None: ...
+
+
+class Lesson(Protocol):
+    def __call__(
+        self, chunk: Any, carried: Sequence[Carried], phase: Phase, step: int, /
+    ) -> tuple[dict[str, Term], list[Carried]]: ...
+
+    def assess(self, chunks: Iterable[Any], phase: Phase, /) -> tuple[dict[str, float], float]:
+        """Figures to log, and the one by which weights are chosen. Lower is better."""
+
+
+Feeding = TypeVar("Feeding", bound=Batches)
+
+
+class Trainer(Generic[Feeding]):
+    """Everything that changes in training. A restored trainer goes on exactly as the saved one would have.
+
+    With `averaged_steps`, the weights that are checked and kept are a moving average over about so many steps.
+    """
+
+    def __init__(
+        self, network: Network, feed: Feeding, objective: Lesson, phases: Sequence[Phase], averaged_steps: int = 1
+    ) -> None:
         self.network, self.feed, self.objective, self.phases = network, feed, objective, phases
         self.optimiser = FlatAdamW(network, feed.settings.train.weight_decay)
         self.carried = network.backbone.initial_state(feed.chunk_lanes)
         self.steps = sum(phase.steps for phase in phases)
         self.best_weights = self.optimiser.weights.clone()
-        self.notes: dict[str, Any] = {"step": 0, "best_step": 0, "best_loss": math.inf, "log": [], "unlogged": []}
+        self.averaged_steps = averaged_steps
+        self.average = self.optimiser.weights.clone() if averaged_steps > 1 else self.optimiser.weights
+        self.notes: dict[str, Any] = {
+            "step": 0, "best_step": 0, "best_loss": math.inf, "checks_without_gain": 0, "log": [], "unlogged": [],
+        }  # fmt: skip
 
     @property
     def step(self) -> int:
@@ -70,38 +100,40 @@ class Trainer:
         assert grad is not None
         self.optimiser.step(grad, phase.rate_at(step), self.step, phase.frozen)
         self.notes["step"] += 1
+        if self.averaged_steps > 1:  # a short memory at first, so that the first weights soon fade
+            self.average.lerp_(self.optimiser.weights, 1 / min(self.averaged_steps, 1 + self.step / 4))
         if self._due(LOG_POINTS):
             recent = self.notes["unlogged"]
             means = {name: fmean(losses[name] for losses in recent if name in losses) for name in recent[-1]}
             self.notes["log"].append({"step": self.step, "split": "train", **means})
             self.notes["unlogged"] = []
 
-    def check(self, chunks: Iterable[Chunk]) -> None:
-        """Score the tuning data, and keep the weights if they are the best of the last phase so far."""
-        totals: dict[str, Term] = defaultdict(lambda: Term(torch.zeros(()), 0))
+    def check(self, chunks: Iterable[Any]) -> None:
+        """Score the tuning data, keep the weights if they are the best so far, and end a phase that has stalled."""
+        (phase, within), current = self._phase_at(self.step - 1), self.optimiser.weights.clone()
+        self.optimiser.weights.copy_(self.average)
         self.network.eval()
-        for _, terms in carrying(self.network, chunks, self.objective):
-            for name, term in terms.items():
-                totals[name] = Term(totals[name].total + term.total, totals[name].size + term.size)
+        losses, loss = self.objective.assess(chunks, self.phases[-1])
         self.network.train()
-        losses = {name: float(term.mean) for name, term in totals.items() if term.size}
+        self.optimiser.weights.copy_(current)
         if not all(map(math.isfinite, losses.values())):
             raise WardcastError(
                 f"The tuning loss is not finite at step {self.step}. The last checkpoint is kept. "
                 "Train again with a lower train.learning_rate."
             )
         self.notes["log"].append({"step": self.step, "split": "tuning", **losses})
-        # The alerts are what the run is for. Without any, it is judged on the next events, or on the masked ones.
-        weights = self.phases[-1].loss_weights
-        masked = sum(weights[name] * losses.get(name, 0.0) for name in ("masked_token", "masked_value"))
-        loss = losses.get("hazard", losses.get("next_event", masked))
-        if loss <= self.notes["best_loss"] and self.step > self.steps - self.phases[-1].steps:
+        best = self.notes["best_loss"]
+        has_gained = best == math.inf or loss < best - phase.least_gain * abs(best)
+        self.notes["checks_without_gain"] = 0 if has_gained else self.notes["checks_without_gain"] + 1
+        if loss <= best and (phase.may_be_kept or self.step > self.steps - self.phases[-1].steps):
             self.notes |= {"best_loss": loss, "best_step": self.step}
-            self.best_weights = self.optimiser.weights.clone()
+            self.best_weights = self.average.clone()
+        if self.notes["checks_without_gain"] == phase.patience or within + 1 == phase.steps:
+            self.notes |= {"step": self.step + phase.steps - within - 1, "checks_without_gain": 0}
 
-    def fit(self, folder: Path, tuning: Callable[[], Iterable[Chunk]]) -> None:
+    def fit(self, folder: Path | None, tuning: Callable[[], Iterable[Any]], task: str = "Training") -> None:
         """Train to the end, from the folder's checkpoint if it has one, and leave the best weights in the network."""
-        if (folder / CHECKPOINT).is_file():
+        if folder and (folder / CHECKPOINT).is_file():
             self.restore(folder)
         self.network.train()
         with torch.random.fork_rng(devices=[]), _interrupts_deferred() as interrupted:
@@ -109,12 +141,13 @@ class Trainer:
                 self.train_step()
                 if checking := self._due(self.feed.settings.train.checks):
                     self.check(tuning())
-                if checking or interrupted.is_set():
+                if folder and (checking or interrupted.is_set()):
                     self.save(folder)
                 if interrupted.is_set():
-                    log.warning("Saved at step %d of %d. Pass --resume to continue.", self.step, self.steps)
+                    if folder:
+                        log.warning("Saved at step %d of %d. Pass --resume to continue.", self.step, self.steps)
                     raise KeyboardInterrupt
-                progress.report("Training", self.step, self.steps)
+                progress.report(task, self.step, self.steps)
         self.optimiser.weights.copy_(self.best_weights)
 
     def _due(self, times: int) -> bool:
@@ -126,7 +159,7 @@ class Trainer:
             "optimiser": self.optimiser.state_dict(),
             "feed": self.feed.state_dict(),
             "buffers": dict(self.network.named_buffers()),
-            "best": {"weights": self.best_weights},
+            "best": {"weights": self.best_weights, "average": self.average.clone()},
         }
         groups |= {f"block{layer}": block._asdict() for layer, block in enumerate(self.carried)}
         tensors = {f"{group}.{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
@@ -148,6 +181,7 @@ class Trainer:
             buffer.copy_(groups["buffers"][name])
         self.feed.load_state_dict(groups["feed"])
         self.best_weights = groups["best"]["weights"]
+        self.average.copy_(groups["best"]["average"])
         self.carried = [type(block)(**groups[f"block{layer}"]) for layer, block in enumerate(self.carried)]
         write_log(folder, self.notes["log"])
 

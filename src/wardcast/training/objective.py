@@ -1,7 +1,8 @@
 """What a network is asked in training: one named term for each thing."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from wardcast.training.forecasting import concept_terms, forecast_terms
 from wardcast.training.lifted import lifted_tokens
 from wardcast.training.masking import Masker, masked_terms
 from wardcast.training.phases import Phase
+from wardcast.training.stream import carrying
 from wardcast.training.targets import TargetReader, Targets
 from wardcast.training.terms import Term
 
@@ -42,6 +44,16 @@ class Objective:
         if network.training and network.embedding.history is not None:
             terms["history_sparsity"] = Term(network.embedding.history.sparsity(), 1)
         return terms, list(carried)
+
+    def assess(self, chunks: Iterable[Chunk], phase: Phase) -> tuple[dict[str, float], float]:
+        """The alerts are what the run is for. Without any, it is judged on the next events, or on the masked ones."""
+        totals: dict[str, Term] = defaultdict(lambda: Term(torch.zeros(()), 0))
+        for _, terms in carrying(self.network, chunks, self):
+            for name, term in terms.items():
+                totals[name] = Term(totals[name].total + term.total, totals[name].size + term.size)
+        losses = {name: float(term.mean) for name, term in totals.items() if term.size}
+        masked = sum(phase.loss_weights[name] * losses.get(name, 0.0) for name in ("masked_token", "masked_value"))
+        return losses, losses.get("hazard", losses.get("next_event", masked))
 
     def _teaching(self, targets: Targets, phase: Phase, step: int) -> Teaching:
         """The chance of forcing moves along a cosine for the named part, and along a line for the other."""

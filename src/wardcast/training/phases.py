@@ -19,6 +19,9 @@ class Phase:
     frozen: tuple[str, ...] = ()  # how the names of those weights begin
     gives_labels: bool = False  # the concept module passes the true labels on, and not its beliefs
     steers: bool = False
+    patience: int | None = None  # it ends after so many checks in a row without a gain
+    least_gain: float = 0  # as a share of the best loss
+    may_be_kept: bool = False  # its weights may be the chosen ones, as those of the last phase always may
 
     def rate_at(self, step: int) -> float:
         """A linear rise, then half a cosine down to zero unless the rate is constant."""

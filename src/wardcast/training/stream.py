@@ -1,6 +1,7 @@
 """Chunks for training and tuning, and their way through a network with the state carried from each to the next."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -44,6 +45,16 @@ def usable(feed: Feed, subjects: np.ndarray, purpose: str) -> np.ndarray:
     return kept
 
 
+def hidden(feed: Feed, timeline: Timeline, slots: Slots) -> Timeline:
+    """The edit that training makes."""
+    settings = feed.settings
+    # A value at a position of its own would outlive its hidden code, and a masked event must have a code.
+    if settings.values in ("discrete", "combined") or settings.objective == "masked":
+        return timeline
+    subject_id = feed.store.subjects.subject_id[slots.subject.ravel()]
+    return hide_signals(timeline, settings.train.hide_signals, settings.seed, slots.epoch.ravel(), subject_id)
+
+
 class TrainingFeed:
     """Endless shuffled chunks, with signals hidden at random. Its state can be saved and restored.
 
@@ -72,7 +83,7 @@ class TrainingFeed:
         if self.is_whole:
             subject, epoch = slots.subject.ravel(), slots.epoch.ravel()
             slots = truncated(self.feed, subject, self._cut(subject, epoch), epoch)
-        chunk, self.history = self.feed.read(slots, self.history, self._hide)
+        chunk, self.history = self.feed.read(slots, self.history, partial(hidden, self.feed))
         return chunk
 
     def tuning_pass(self, subjects: np.ndarray) -> Iterator[Chunk]:
@@ -88,15 +99,6 @@ class TrainingFeed:
         share = draws(self.settings.seed, epoch, subjects.subject_id[subject], -1)
         step = subjects.first_step[subject] + (share * subjects.step_count[subject]).astype(np.int64)
         return self.feed.length_through(subject, step)
-
-    def _hide(self, timeline: Timeline, slots: Slots) -> Timeline:
-        # A value at a position of its own would outlive its hidden code, and a masked event must have a code.
-        if self.settings.values in ("discrete", "combined") or self.settings.objective == "masked":
-            return timeline
-        subject_id = self.feed.store.subjects.subject_id[slots.subject.ravel()]
-        return hide_signals(
-            timeline, self.settings.train.hide_signals, self.settings.seed, slots.epoch.ravel(), subject_id
-        )
 
     def state_dict(self) -> dict[str, Tensor]:
         arrays = {"tickets": self.lanes.tickets, "offsets": self.lanes.offsets}

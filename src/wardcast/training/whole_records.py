@@ -11,20 +11,23 @@ from wardcast.training.lanes import Slots
 POSITIONS_AT_ONCE = 8192
 
 
-def truncated(feed: Feed, subject: np.ndarray, length: np.ndarray, epoch: np.ndarray | int = 0) -> Slots:
+def truncated(
+    feed: Feed, subject: np.ndarray, length: np.ndarray, epoch: np.ndarray | int = 0, most: int | None = None
+) -> Slots:
     """One lane of each subject's first `length` positions. Only the last position of a record is `real`.
 
     A record that is too long keeps its background, up to half of the room, and its latest positions.
     """
-    most, code = feed.settings.model.max_context, feed.store.events.code
+    most, code = most or feed.settings.model.max_context, feed.store.events.code
+    static = feed.store.subjects.static_count[subject].clip(max=None if feed.by_event else 1)
 
     def is_added(offset: np.ndarray) -> np.ndarray:
         """A value or a separator, which must not be parted from what precedes it."""
-        return code[feed.first[subject] + np.minimum(offset, length - 1)] > len(feed.store.code_names)
+        return feed.by_event & (code[feed.first[subject] + np.minimum(offset, length - 1)] > len(feed.store.code_names))
 
     is_long = length > most
-    background = np.minimum(feed.store.subjects.static_count[subject], most // 2) * is_long
-    background -= is_added(background) & (background > 0) & (background < feed.store.subjects.static_count[subject])
+    background = np.minimum(static, most // 2) * is_long
+    background -= is_added(background) & (background > 0) & (background < static)
     tail = (length - most + background) * is_long
     for _ in range(2):  # a separator may follow a value
         tail += is_added(tail) & is_long
@@ -39,8 +42,8 @@ def truncated(feed: Feed, subject: np.ndarray, length: np.ndarray, epoch: np.nda
     return Slots(*(column[None] for column in (owner, offset, epochs, real, starts)))
 
 
-def one_pass_each(feed: Feed, subject: np.ndarray, length: np.ndarray) -> Iterator[Chunk]:
-    chunk_of = np.cumsum(np.minimum(length, feed.settings.model.max_context)) // POSITIONS_AT_ONCE
+def one_pass_each(feed: Feed, subject: np.ndarray, length: np.ndarray, most: int | None = None) -> Iterator[Chunk]:
+    chunk_of = np.cumsum(np.minimum(length, most or feed.settings.model.max_context)) // POSITIONS_AT_ONCE
     for rows in np.split(np.arange(len(subject)), np.flatnonzero(np.diff(chunk_of)) + 1):
         if len(rows):
-            yield feed.read(truncated(feed, subject[rows], length[rows]), None)[0]
+            yield feed.read(truncated(feed, subject[rows], length[rows], most=most), feed.initial_state(1))[0]

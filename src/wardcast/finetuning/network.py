@@ -1,0 +1,86 @@
+"""A network's embedding and backbone, under a head that gives one logit for each record."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from wardcast.finetuning.settings import TaskSettings
+from wardcast.model.embedding import Inputs
+from wardcast.model.kernels.dropout import Dropout
+from wardcast.model.kernels.linear import Linear
+from wardcast.model.network import Network
+from wardcast.model.settings import Names
+
+CLOCKS = 2  # the age at the prediction time, and the silence before it
+
+
+class TaskNetwork(Network):
+    line: Tensor  # the slope and intercept that calibrate its logits
+
+    def __init__(self, settings: TaskSettings, names: Names) -> None:
+        super().__init__(settings, replace(names, concepts=[], alerts=[], auxiliary=[]))
+        delattr(self, "masked_heads" if settings.objective == "masked" else "heads")
+        chosen, width = settings.finetune, settings.model.width or 0
+        self.pooling = chosen.pooling
+        self.gru = nn.GRU(width, width // 2, bidirectional=True) if chosen.head == "bigru" else None
+        pooled = width * (2 if chosen.pooling == "both" and not self.gru else 1)
+        hidden = 512 if self.gru else 2 * width
+        self.pooled_norm = nn.LayerNorm(width) if self.gru else nn.Identity()
+        layers = [Linear(pooled + CLOCKS, hidden), nn.ReLU() if self.gru else nn.SiLU(), Dropout(0.1)]
+        is_linear = chosen.head == "linear" or chosen.method == "probe"
+        self.head = nn.Sequential(
+            *([] if is_linear else layers), nn.Linear(pooled + CLOCKS if is_linear else hidden, 1)
+        )
+        self.register_buffer("line", torch.tensor([1.0, 0.0]))
+
+    @torch.no_grad()
+    def begin_at(self, rate: float) -> None:
+        """Give every record this probability."""
+        weight, bias = self.head[-1].parameters()
+        weight.zero_()
+        bias.fill_(math.log(rate / (1 - rate)))
+
+    def embed(self, inputs: Inputs) -> Tensor:
+        """(records, features), for whole records that are packed end to end."""
+        state = self(inputs, self.backbone.initial_state(len(inputs.starts)))[0].state
+        record = inputs.starts.flatten().cumsum(0) - 1
+        lengths = record.bincount()
+        if self.gru is not None:
+            packed = nn.utils.rnn.pack_sequence(list(state.split(lengths.tolist())), enforce_sorted=False)
+            return self.pooled_norm(torch.cat(self.gru(packed)[1].unbind(), 1))
+        last = state.index_select(0, lengths.cumsum(0) - 1)
+        if self.pooling == "last":
+            return last
+        mean = torch.zeros_like(last).index_add(0, record, state) / lengths[:, None]
+        return mean if self.pooling == "mean" else torch.cat([last, mean], 1)
+
+    def logits(self, inputs: Inputs, clocks: Tensor) -> Tensor:
+        return self.head(torch.cat([self.embed(inputs), clocks], 1))[:, 0] * self.line[0] + self.line[1]
+
+
+class _LowRank(nn.Module):
+    """Hu et al. (2021). The update begins at zero."""
+
+    def __init__(self, weight: Tensor, rank: int) -> None:
+        super().__init__()
+        self.up = nn.Parameter(torch.zeros(weight.shape[0], rank))
+        self.down = nn.Parameter(torch.randn(rank, weight.shape[1]) / weight.shape[1] ** 0.5)
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return torch.addmm(weight, self.up, self.down)
+
+
+def add_adapters(network: TaskNetwork, rank: int) -> tuple[str, ...]:
+    """Give each linear map of the backbone a low-rank update. Returns the names of the weights that stay fixed."""
+    for layer in [module for module in network.backbone.modules() if isinstance(module, nn.Linear)]:
+        parametrize.register_parametrization(layer, "weight", _LowRank(layer.weight, rank))
+    body = (name for name, _ in network.named_parameters() if name.startswith(("embedding.", "backbone.")))
+    return tuple(name for name in body if not name.endswith((".up", ".down")))
+
+
+def merge_adapters(network: TaskNetwork) -> None:
+    for layer in [module for module in network.modules() if parametrize.is_parametrized(module)]:
+        parametrize.remove_parametrizations(layer, "weight")

@@ -1,0 +1,111 @@
+"""A fine-tuned run: one network for each fold, the baselines' trees, and how they score new rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wardcast import runs
+from wardcast.errors import WardcastError
+from wardcast.files import read_document, write_document
+from wardcast.finetuning.baselines import tree_logits
+from wardcast.finetuning.examples import Examples
+from wardcast.finetuning.features import Features
+from wardcast.finetuning.network import CLOCKS, TaskNetwork
+from wardcast.finetuning.reading import Reader
+from wardcast.finetuning.results import TaskResults, saved_task_results
+from wardcast.finetuning.settings import TaskSettings
+from wardcast.model.settings import Names, restored
+from wardcast.training.feed import Feed
+
+TREES, FOLDS = "baselines/trees.json", "folds.safetensors"
+TREES_VERSION = 1
+
+
+@dataclass(frozen=True)
+class TaskRun:
+    folder: Path
+    manifest: runs.Manifest
+    networks: list[TaskNetwork]
+
+    @property
+    def settings(self) -> TaskSettings:
+        return restored(TaskSettings, self.manifest.settings)
+
+    @property
+    def results(self) -> TaskResults:
+        """Those of fine-tuning."""
+        if (found := saved_task_results(self.folder).get(self.folder / "results")) is None:
+            raise WardcastError(f"{self.folder} has lost its results/task.json. Restore it from a copy.")
+        return found
+
+    def log(self) -> list[dict[str, Any]]:
+        return runs.read_log(self.folder)
+
+    def reader(self, examples: Examples) -> Reader:
+        return Reader(Feed(examples.store, self.settings, self.manifest.names["tokens"]), self.settings, examples.rows)
+
+    def logits(self, examples: Examples) -> np.ndarray:
+        """(folds, rows)."""
+        return (
+            self.reader(examples)
+            .read(
+                np.arange(len(examples.group)),
+                lambda batch: torch.stack([network.logits(batch.inputs, batch.clocks) for network in self.networks], 1),
+            )
+            .T
+        )
+
+    def embeddings(self, examples: Examples) -> np.ndarray:
+        """(rows, folds, features)."""
+        return self.reader(examples).read(
+            np.arange(len(examples.group)),
+            lambda batch: torch.stack([network.embed(batch.inputs) for network in self.networks], 1),
+        )
+
+    def baseline_logits(self, examples: Examples) -> dict[str, np.ndarray]:
+        trees, features = (
+            read_document(self.folder / TREES, "trees", TREES_VERSION),
+            Features(examples, self.settings.sequence.exclude),
+        )
+        return {
+            scorer: np.stack([tree_logits(fold, features.tables[scorer]) for fold in folds])
+            for scorer, folds in trees.items()
+        }
+
+    def validating_folds(self, digests: np.ndarray) -> np.ndarray:
+        """For each subject whom it was fitted on, the fold that only validated on them; else -1."""
+        fitted = {name: tensor.numpy() for name, tensor in runs.read_tensors(self.folder / FOLDS)[0].items()}
+        found = [np.isin(digests[:, 1:], fitted[str(fold)]).any(axis=1) for fold in range(len(self.networks))]
+        return np.select(found, range(len(found)), -1)
+
+
+def build_network(manifest: runs.Manifest, fold: int) -> TaskNetwork:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(manifest.settings["seed"] * 100 + fold)
+        return TaskNetwork(restored(TaskSettings, manifest.settings), Names(**manifest.names))
+
+
+def save_task_run(run: TaskRun, trees: dict[str, list[str]], validated: list[np.ndarray]) -> None:
+    """Beside its manifest. `validated` has the digests of each fold's validation subjects."""
+    weights = {name: weight.clone() for name, weight in nn.ModuleList(run.networks).state_dict().items()}
+    notes = {"canary": _canary(run.networks).tolist(), "digest": runs.seal(run.folder, weights, {})}
+    runs.write_tensors(run.folder / runs.WEIGHTS, weights, notes)
+    runs.write_tensors(run.folder / FOLDS, {str(n): torch.tensor(each) for n, each in enumerate(validated)}, {})
+    write_document(run.folder / TREES, "trees", TREES_VERSION, trees)
+
+
+def load_task_run(folder: Path) -> TaskRun:
+    manifest, (weights, notes) = runs.Manifest.load(folder), runs.read_tensors(folder / runs.WEIGHTS)
+    networks = [build_network(manifest, fold).eval() for fold in range(manifest.settings["finetune"]["folds"])]
+    runs.load_weights(folder, nn.ModuleList(networks), weights, notes, lambda: _canary(networks))
+    return TaskRun(folder, manifest, networks)
+
+
+@torch.no_grad()
+def _canary(networks: list[TaskNetwork]) -> Tensor:
+    inputs = runs.canary_inputs(networks[0].names)
+    return torch.stack([network.logits(inputs, torch.ones(len(inputs.starts), CLOCKS)) for network in networks])
