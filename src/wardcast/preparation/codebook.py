@@ -55,6 +55,10 @@ def fit_codebook(found: Survey, data: Dataset, definitions: Definitions) -> Code
     meanings = meanings_of(found, registry, mapping)
     rulebook = rulebook_for(data, uses, meanings, registry, mapping, records=definitions.records)
     uses = uses.filter(input_rows(meanings, mapping, uses["code"].to_numpy(), uses["static"].to_numpy()))
+    if uses["static"].all() and data.cut_off is not None:
+        raise WardcastError(
+            f"Setting before: the training split has no events before {data.cut_off.date()}. Give a later date."
+        )
     if uses["static"].all():
         raise WardcastError(
             "The training split has no timed events besides births and labels. Check the `time` and `code` columns."
