@@ -127,7 +127,7 @@ def _read_lengths(feed: Feed) -> np.ndarray:
 def _choose_names(
     store: Store, train: np.ndarray, settings: Settings, tokens: list[str]
 ) -> tuple[Names, dict[str, str]]:
-    book, edges = store.codebook, settings.timed_for(store).time_bins_hours or []
+    book, edges = store.codebook, settings.time_bins_hours or settings.timed_for(store).time_bins_hours or []
     in_train = np.isin(store.visits.subject, train)
     onset, _, reason, entry, leaves = (table[in_train] for table in store.outcomes)
     begins = ((onset < NEVER) & (entry < np.minimum(leaves, onset)) & (reason != EndReason.EXCLUDED)).any(axis=0)
