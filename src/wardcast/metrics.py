@@ -39,26 +39,31 @@ def calibration(
     return list(zip(next(means).tolist(), next(means).tolist(), np.bincount(place).tolist(), strict=True))
 
 
-def recalibration(
-    outcome: np.ndarray, logit: np.ndarray, weight: Weight = None, prior: float = 1e-6
-) -> tuple[float, float]:
-    """The slope and intercept of a logistic regression on the logit. `prior` is a precision that pulls to 1 and 0."""
-    design, weight = np.stack([logit, np.ones(len(logit))], axis=1), _filled(weight, outcome)
-    line = identity = np.array([1.0, 0.0])
+def recalibration(outcome: np.ndarray, logit: np.ndarray, weight: Weight = None, prior: float = 1e-6) -> np.ndarray:
+    """The slopes and then the intercept of a logistic regression on logits: (rows,), or (scores, rows).
+
+    `prior` is a precision that pulls towards their plain mean.
+    """
+    design, weight = np.vstack([logit, np.ones(len(outcome))]).T, _filled(weight, outcome)
+    line = identity = np.append(np.full(design.shape[1] - 1, 1 / (design.shape[1] - 1)), 0)
 
     def cost(line: np.ndarray) -> float:
         return log_loss(outcome, design @ line, weight) * weight.sum() + prior * ((line - identity) ** 2).sum() / 2
 
     for _ in range(50):
         risk = sigmoid(design @ line)
-        curvature = design.T @ (design * (weight * risk * (1 - risk))[:, None]) + prior * np.eye(2)
+        curvature = design.T @ (design * (weight * risk * (1 - risk))[:, None]) + prior * np.eye(len(line))
         step = np.linalg.solve(curvature, design.T @ (weight * (risk - outcome)) + prior * (line - identity))
         while cost(line - step) > cost(line) and np.abs(step).max() > 1e-9:
             step /= 2
         line = line - step
         if np.abs(step).max() < 1e-7:
             break
-    return float(line[0]), float(line[1])
+    return line
+
+
+def log_odds(risk: float) -> float:
+    return float(np.log(risk) - np.log1p(-risk))
 
 
 def sigmoid(logit: np.ndarray) -> np.ndarray:

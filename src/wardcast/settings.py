@@ -36,7 +36,7 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
         if key not in known:
             grouped = [name for name in known if name.endswith(f".{key}")]
             raise WardcastError(f'Unknown setting "{key}". {suggest(grouped[0] if grouped else key, known)}')
-        if isinstance(value, bool) and not isinstance(known[key], bool):
+        if isinstance(value, bool) and not isinstance(known[key], bool) and key != "finetune.direct":
             raise WardcastError(f"Setting {key}: {value} will not do, as it is not a switch.")
         if key in LISTS and isinstance(value, str | int | float):
             given[key] = [item.strip() for item in str(value).split(",")]

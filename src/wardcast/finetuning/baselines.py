@@ -1,6 +1,7 @@
 """Gradient-boosted trees on the model's folds: on the history panel, and on which tokens are present."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import lightgbm
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.sparse import csr_matrix
 
 from wardcast.evaluation.gbm import FIXED, GRID, MOST_ROUNDS
 
-Table = np.ndarray | csr_matrix
+Table: TypeAlias = np.ndarray | csr_matrix
 PATIENCE = 50
 # BONSAI's XGBoost settings, under LightGBM's names. Its gamma of 1 is a gain of 1 here too.
 PRESENCE = {

@@ -23,7 +23,7 @@ FEWEST_STEPS, MOST_STEPS = 25, 1000  # between checks, which otherwise come afte
 MOST_CHECKED_ROWS = 10_000
 WARMUP_STEPS = 20
 PLATEAU = 0.01
-CALIBRATION_PRIOR = 4.0  # a small fold moves the line little
+PRIOR = 10.0  # a small fold moves the line little
 
 
 def class_odds(balance: str, outcome: np.ndarray) -> float:
@@ -75,8 +75,8 @@ class LabelObjective:
 def fit_fold(
     network: TaskNetwork, reader: Reader, settings: TaskSettings, outcome: np.ndarray, weight: np.ndarray,
     validates: np.ndarray, number: int,
-) -> tuple[np.ndarray, list[dict[str, Any]]]:  # fmt: skip
-    """Train the network in place. Returns its calibrated logits for the rows that it validates on, and the log."""
+) -> list[dict[str, Any]]:  # fmt: skip
+    """Train the network in place. Returns the log."""
     chosen, train, validation = settings.finetune, np.flatnonzero(~validates), np.flatnonzero(validates)
     odds, seed = class_odds(chosen.balance, outcome[train]), settings.seed * 100 + number
     chances = np.where(outcome[train], odds, 1) if chosen.balance == "sample" else None
@@ -100,13 +100,19 @@ def fit_fold(
     trainer.fit(None, lambda: reader.one_pass(checked), f"Fine-tuning fold {number + 1}")
     merge_adapters(network.eval())
 
-    logits = reader.read(validation, lambda batch: network.logits(batch.inputs, batch.clocks))
-    slope, intercept = metrics.recalibration(outcome[validation], logits, weight[validation], CALIBRATION_PRIOR)
-    if slope <= 0:  # it has learned nothing, and must not be turned upside down to fit this fold
-        slope, intercept = 1.0, 0.0
-    network.line.copy_(torch.tensor([slope, intercept]))
-    best = trainer.notes["best_step"]
-    return slope * logits + intercept, [{"fold": number, "selected_step": best} | e for e in trainer.notes["log"]]
+    return [{"fold": number, "selected_step": trainer.notes["best_step"]} | entry for entry in trainer.notes["log"]]
+
+
+def calibrate(network: TaskNetwork, logits: np.ndarray, outcome: np.ndarray, weight: np.ndarray) -> None:
+    """On the validation rows; logits: (paths, rows). A path that has learned nothing is not turned upside down."""
+    line, paths = np.zeros(len(logits) + 1), np.arange(len(logits))
+    while len(paths) and ((fitted := metrics.recalibration(outcome, logits[paths], weight, PRIOR))[:-1] <= 0).any():
+        paths = np.delete(paths, fitted[:-1].argmin())
+    if len(paths):
+        line[paths], line[-1] = fitted[:-1], fitted[-1]
+    else:
+        line[:-1] = 1 / len(logits)
+    network.line.copy_(torch.from_numpy(line))
 
 
 def _with_frozen(whole: Phase, network: TaskNetwork, chosen: Tuning, epoch: int) -> list[Phase]:

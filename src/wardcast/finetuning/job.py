@@ -14,13 +14,13 @@ from wardcast.errors import WardcastError
 from wardcast.finetuning.baselines import fit_trees, gain_shares, tree_logits
 from wardcast.finetuning.examples import Examples
 from wardcast.finetuning.features import Features
-from wardcast.finetuning.fold import fit_fold
+from wardcast.finetuning.fold import calibrate, fit_fold
 from wardcast.finetuning.leaks import check_for_leaks
 from wardcast.finetuning.network import TaskNetwork
 from wardcast.finetuning.questions import DEVELOPMENT, TEST
 from wardcast.finetuning.reading import Reader
 from wardcast.finetuning.results import Importance, TaskResults, save_task_results
-from wardcast.finetuning.run import TaskRun, build_network, save_task_run
+from wardcast.finetuning.run import TaskRun, build_network, path_logits, save_task_run
 from wardcast.finetuning.scoring import Scoreboard
 from wardcast.finetuning.settings import TaskSettings
 from wardcast.progress import track
@@ -70,15 +70,17 @@ def finetune_run(
         networks.append(network := _first_weights(build_network(manifest, number), source, reader, ~validates))
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed * 100 + number)
-            logits["model"][number, validates], logged = fit_fold(
-                network, reader, settings, outcome, weight, validates, number
-            )
-        entries += logged
+            entries += fit_fold(network, reader, settings, outcome, weight, validates, number)
+        if network.direct:
+            network.direct.fit(features.panel, features.token_counts, outcome, weight, validates)
+        (paths,) = path_logits([network], reader, features, np.flatnonzero(validates))
+        calibrate(network, paths, outcome[validates], weight[validates])
+        logits["model"][number, validates] = network.calibrated(paths)
     runs.write_log(folder, entries)
 
     trees, importance = {}, []
     for scorer in track(features.names, "Fitting the baselines", 2) if settings.finetune.baselines else ():
-        table, logits[scorer] = features.tables[scorer], np.full_like(logits["model"], np.nan)
+        table, logits[scorer] = features.table_for(scorer), np.full_like(logits["model"], np.nan)
         trees[scorer] = fit_trees(scorer, table, outcome, weight, folds, settings.seed)
         for number, validates in enumerate(folds):
             logits[scorer][number, validates] = tree_logits(trees[scorer][number], table[validates])
@@ -92,7 +94,7 @@ def finetune_run(
     save_task_run(run, trees, [store.subject_digests(np.unique(development.subject[rows])) for rows in folds])
     board.add("validation", development, logits)
     if len(test.group):
-        board.add("test", test, {"model": run.logits(test)} | run.baseline_logits(test))
+        board.add("test", test, run.logits(test, baselines=True))
     else:
         board.cautions.append("There is no test set. The validation rows chose when to stop, so they flatter a little.")
     _save(board, run, store, examples, importance, folder / "results")
@@ -101,7 +103,7 @@ def finetune_run(
 def evaluate_task(run: TaskRun, store: Store, test: Examples, folder: Path) -> TaskResults:
     board = Scoreboard()
     board.cautions += require_apart(run, store, test)
-    board.add("test", test, {"model": run.logits(test)} | run.baseline_logits(test))
+    board.add("test", test, run.logits(test, baselines=True))
     return _save(board, run, store, test, [], folder)
 
 
@@ -154,7 +156,8 @@ def _plan(
     reader = Reader(Feed(development.store, settings, tokens), settings, rows)
     fitting = int(POSITIONS_IN_A_BATCH / reader.length.clip(max=reader.most).mean())
     batch = chosen.batch or max(min(max(len(rows.step) // 100, 32), 256, fitting), 8)
-    settings = replace(settings, finetune=replace(chosen, folds=folds, batch=batch))
+    direct = settings.history and chosen.method != "probe" if chosen.direct is None else chosen.direct
+    settings = replace(settings, finetune=replace(chosen, folds=folds, batch=batch, direct=direct))
     # Only an out-of-time cohort has kept the later events from shaping the vocabulary.
     period = development.questions.test_period
     last = None if period is None else int(period.astype("M8[us]").astype(np.int64)) - 1

@@ -1,13 +1,15 @@
 """A network's embedding and backbone, under a head that gives one logit for each record."""
 
-import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from wardcast.finetuning.direct import DirectPath
 from wardcast.finetuning.settings import TaskSettings
+from wardcast.metrics import log_odds
 from wardcast.model.embedding import Inputs
 from wardcast.model.kernels.dropout import Dropout
 from wardcast.model.kernels.linear import Linear
@@ -18,9 +20,9 @@ CLOCKS = 2  # the age at the prediction time, and the silence before it
 
 
 class TaskNetwork(Network):
-    line: Tensor  # the slope and intercept that calibrate its logits
+    line: Tensor  # what calibrates it: the slope of its logit, that of any direct path, and an intercept
 
-    def __init__(self, settings: TaskSettings, names: Names) -> None:
+    def __init__(self, settings: TaskSettings, names: Names, direct: DirectPath | None = None) -> None:
         super().__init__(settings, replace(names, concepts=[], alerts=[], auxiliary=[]))
         delattr(self, "masked_heads" if settings.objective == "masked" else "heads")
         chosen, width = settings.finetune, settings.model.width or 0
@@ -34,14 +36,15 @@ class TaskNetwork(Network):
         self.head = nn.Sequential(
             *([] if is_linear else layers), nn.Linear(pooled + CLOCKS if is_linear else hidden, 1)
         )
-        self.register_buffer("line", torch.tensor([1.0, 0.0]))
+        self.direct = direct
+        self.register_buffer("line", torch.zeros(3 if direct else 2))
 
     @torch.no_grad()
     def begin_at(self, rate: float) -> None:
         """Give every record this probability."""
         weight, bias = self.head[-1].parameters()
         weight.zero_()
-        bias.fill_(math.log(rate / (1 - rate)))
+        bias.fill_(log_odds(rate))
 
     def embed(self, inputs: Inputs) -> Tensor:
         """(records, features), for whole records that are packed end to end."""
@@ -58,7 +61,11 @@ class TaskNetwork(Network):
         return mean if self.pooling == "mean" else torch.cat([last, mean], 1)
 
     def logits(self, inputs: Inputs, clocks: Tensor) -> Tensor:
-        return self.head(torch.cat([self.embed(inputs), clocks], 1))[:, 0] * self.line[0] + self.line[1]
+        return self.head(torch.cat([self.embed(inputs), clocks], 1))[:, 0]
+
+    def calibrated(self, logits: np.ndarray) -> np.ndarray:
+        """From its own logits and any direct path's, (paths, rows)."""
+        return self.line[:-1].numpy() @ logits + float(self.line[-1])
 
 
 class _LowRank(nn.Module):

@@ -30,7 +30,7 @@ def task_predictions(run: TaskRun, store: Store, examples: Examples, what: str) 
         row, fold = np.indices(embeddings.shape[:2]).reshape(2, -1)
         return rows.select(KEYS)[row].with_columns(fold=fold, embedding=embeddings[row, fold])
     subjects, of_row = np.unique(examples.subject, return_inverse=True)
-    logits, fold = run.logits(examples), run.validating_folds(store.subject_digests(subjects))[of_row]
+    logits, fold = run.logits(examples)["model"], run.validating_folds(store.subject_digests(subjects))[of_row]
     logit = np.where(fold >= 0, logits[fold, np.arange(len(fold))], ensemble(logits))
     if fitted := lineage.overlap(run, store, subjects).fitted.sum():
         log.warning(

@@ -12,12 +12,14 @@ from wardcast import runs
 from wardcast.errors import WardcastError
 from wardcast.files import read_document, write_document
 from wardcast.finetuning.baselines import tree_logits
+from wardcast.finetuning.direct import DirectPath
 from wardcast.finetuning.examples import Examples
 from wardcast.finetuning.features import Features
 from wardcast.finetuning.network import CLOCKS, TaskNetwork
 from wardcast.finetuning.reading import Reader
 from wardcast.finetuning.results import TaskResults, saved_task_results
 from wardcast.finetuning.settings import TaskSettings
+from wardcast.history import Panel
 from wardcast.model.settings import Names, restored
 from wardcast.training.feed import Feed
 
@@ -48,16 +50,17 @@ class TaskRun:
     def reader(self, examples: Examples) -> Reader:
         return Reader(Feed(examples.store, self.settings, self.manifest.names["tokens"]), self.settings, examples.rows)
 
-    def logits(self, examples: Examples) -> np.ndarray:
-        """(folds, rows)."""
-        return (
-            self.reader(examples)
-            .read(
-                np.arange(len(examples.group)),
-                lambda batch: torch.stack([network.logits(batch.inputs, batch.clocks) for network in self.networks], 1),
-            )
-            .T
-        )
+    def logits(self, examples: Examples, *, baselines: bool = False) -> dict[str, np.ndarray]:
+        """(folds, rows) for the model, and for each baseline."""
+        features, rows = Features(examples, self.settings.sequence.exclude), np.arange(len(examples.group))
+        paths = path_logits(self.networks, self.reader(examples), features, rows)
+        logits = {
+            "model": np.stack([network.calibrated(own) for network, own in zip(self.networks, paths, strict=True)])
+        }
+        for scorer, folds in read_document(self.folder / TREES, "trees", TREES_VERSION).items() if baselines else ():
+            table = features.table_for(scorer)
+            logits[scorer] = np.stack([tree_logits(fold, table) for fold in folds])
+        return logits
 
     def embeddings(self, examples: Examples) -> np.ndarray:
         """(rows, folds, features)."""
@@ -66,16 +69,6 @@ class TaskRun:
             lambda batch: torch.stack([network.embed(batch.inputs) for network in self.networks], 1),
         )
 
-    def baseline_logits(self, examples: Examples) -> dict[str, np.ndarray]:
-        trees, features = (
-            read_document(self.folder / TREES, "trees", TREES_VERSION),
-            Features(examples, self.settings.sequence.exclude),
-        )
-        return {
-            scorer: np.stack([tree_logits(fold, features.tables[scorer]) for fold in folds])
-            for scorer, folds in trees.items()
-        }
-
     def validating_folds(self, digests: np.ndarray) -> np.ndarray:
         """For each subject whom it was fitted on, the fold that only validated on them; else -1."""
         fitted = {name: tensor.numpy() for name, tensor in runs.read_tensors(self.folder / FOLDS)[0].items()}
@@ -83,10 +76,23 @@ class TaskRun:
         return np.select(found, range(len(found)), -1)
 
 
+def path_logits(networks: list[TaskNetwork], reader: Reader, features: Features, rows: np.ndarray) -> list[np.ndarray]:
+    """For each network, (paths, rows), before calibration."""
+    deep = reader.read(
+        rows, lambda batch: torch.stack([each.logits(batch.inputs, batch.clocks) for each in networks], 1)
+    )
+    return [
+        np.stack([own, each.direct.logits(features.panel[rows], features.token_counts[rows])] if each.direct else [own])
+        for each, own in zip(networks, deep.T, strict=True)
+    ]
+
+
 def build_network(manifest: runs.Manifest, fold: int) -> TaskNetwork:
+    settings, book = restored(TaskSettings, manifest.settings), manifest.codebook
+    direct = DirectPath(len(Panel(**book["panel"]).columns) + CLOCKS, len(book["vocabulary"]["tokens"]))
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(manifest.settings["seed"] * 100 + fold)
-        return TaskNetwork(restored(TaskSettings, manifest.settings), Names(**manifest.names))
+        torch.manual_seed(settings.seed * 100 + fold)
+        return TaskNetwork(settings, Names(**manifest.names), direct if settings.finetune.direct else None)
 
 
 def save_task_run(run: TaskRun, trees: dict[str, list[str]], validated: list[np.ndarray]) -> None:

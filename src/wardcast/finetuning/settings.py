@@ -14,6 +14,7 @@ class Tuning:
     head: Literal["mlp", "linear", "bigru"] = "mlp"
     pooling: Literal["last", "mean", "both"] = "both"
     method: Literal["full", "lora", "probe"] = "full"
+    direct: bool | None = None  # None: if the model reads history, and is no probe
     lora_rank: int = bounded(8, ge=1, le=512)
     frozen_layers: int | None = bounded(None, ge=0, le=64)  # the lowest ones, and the embeddings
     unfreeze: int | Literal["never", "plateau"] = "never"  # after so many epochs
