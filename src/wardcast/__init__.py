@@ -6,13 +6,14 @@ from wardcast.api.forecasts import load, predict, train
 from wardcast.api.results import evaluate, report
 from wardcast.api.simulation import synth
 from wardcast.api.sources import download, draft, extract, preview
+from wardcast.api.study import run_study
 from wardcast.api.tasks import finetune
 from wardcast.errors import WardcastError
 from wardcast.threads import set_wait_policy
 
 __all__ = [
     "WardcastError", "check", "cohort", "download", "draft", "embed_notes", "evaluate", "extract", "finetune", "label",
-    "load", "predict", "prepare", "preview", "propose_mapping", "report", "synth", "train",
+    "load", "predict", "prepare", "preview", "propose_mapping", "report", "run_study", "synth", "train",
 ]  # fmt: skip
 
 set_wait_policy()

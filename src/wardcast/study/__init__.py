@@ -1,0 +1,1 @@
+"""A study file, run as stages that are kept and reused."""

@@ -1,0 +1,89 @@
+"""What a study ends with: its tables, as CSV and JSON, and one page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from wardcast.files import whole_folder, write_document
+from wardcast.study.choice import Contest, contest, pooled, recommend
+from wardcast.study.file import SUMMARY
+from wardcast.study.ledger import Ledger
+from wardcast.study.plan import Cell, Plan
+from wardcast.study.runner import Outcome
+from wardcast.study.scores import Row, cell_scores, dumped_rows, grouped, over_seeds
+
+TABLES, PAGE, VERSION = "summary.json", "report.html", 1
+
+
+@dataclass(frozen=True)
+class StudyResults:
+    """Aggregates only. A dry run has no tables."""
+
+    folder: Path
+    stages: list[Outcome]
+    tables: dict[str, list[Row]] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> list[Outcome]:
+        return [outcome for outcome in self.stages if outcome.status == "failed"]
+
+    @property
+    def simulated(self) -> bool:
+        return any(row["simulated"] for row in self.tables.get("scores", ()))
+
+    @property
+    def report(self) -> Path | None:
+        return self.folder / SUMMARY / PAGE if self.tables else None
+
+    def table(self, name: str) -> pl.DataFrame:
+        return pl.DataFrame(self.tables[name], infer_schema_length=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        about = {"folder": str(self.folder), "report": self.report and str(self.report), "simulated": self.simulated}
+        return about | {"stages": [outcome._asdict() for outcome in self.stages]} | self.tables
+
+
+def summarise(plan: Plan, outcomes: list[Outcome], ledger: Ledger) -> StudyResults:
+    standing = {outcome.stage for outcome in outcomes if outcome.stands}
+    cells = [cell for cells in plan.cells.values() for cell in cells if cell.job.name in standing]
+    scores = [row | {"cell": cell} for cell in cells for row in cell_scores(cell, plan.data[cell.place.data])]
+    validated = [row for row in scores if row["scorer"] == "model" and row["validation_auroc"] is not None]
+    contests = {
+        place: (rows[0]["cell"], found)
+        for place, rows in grouped(validated, "stage", "task").items()
+        if len(grouped(rows, "arm")) > 1 and (found := _contest(rows))
+    }
+    tables = {
+        "stages": [outcome._asdict() for outcome in outcomes],
+        "scores": [{key: value for key, value in row.items() if key != "cell"} for row in scores],
+        "arms": over_seeds(scores),
+        "recommendations": list(_recommendations(list(contests.values()), list(plan.arms))),
+    }
+    results, folder = StudyResults(ledger.out, outcomes, tables), ledger.out / SUMMARY
+    ledger.begin(folder, "", {})
+    with whole_folder(folder, TABLES) as draft:
+        write_document(draft / TABLES, "study", VERSION, {"simulated": results.simulated} | tables)
+        for name in filter(tables.get, tables):
+            # A spreadsheet must not take a message for a formula.
+            as_text = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'${1}")
+            results.table(name).with_columns(as_text).write_csv(draft / f"{name}.csv", quote_style="non_numeric")
+    ledger.finish(folder, 0, set())
+    return results
+
+
+def _contest(rows: list[Row]) -> Contest | None:
+    return contest({
+        arm: {row["seed"]: dumped_rows(row["cell"], "validation") for row in of_arm}
+        for (arm,), of_arm in grouped(rows, "arm").items()
+    })  # fmt: skip
+
+
+def _recommendations(contests: list[tuple[Cell, Contest]], arms: list[str]) -> Iterator[Row]:
+    for stage in dict.fromkeys(cell.stage for cell, _ in contests):
+        tasks = {cell.place.course: found for cell, found in contests if cell.stage == stage}
+        if len(whole := [found for found in tasks.values() if found.arms == arms]) > 1:
+            tasks[f"mean of {len(whole)} tasks"] = pooled(whole)
+        yield from ({"stage": stage, "task": task} | recommend(found, arms) for task, found in tasks.items())
