@@ -51,7 +51,7 @@ def evaluate(
 
 def report(runs: "AnyRun | Sequence[AnyRun]", out: Location | None = None, *, overwrite: bool = False) -> Path:
     """Write one self-contained HTML page about the runs, by default `report.html` in the first. Returns its path."""
-    from wardcast.reporting.page import render
+    from wardcast.reporting.task_page import render_runs
 
     loaded = [load(run) for run in (runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs])]
     if not loaded:
@@ -59,5 +59,5 @@ def report(runs: "AnyRun | Sequence[AnyRun]", out: Location | None = None, *, ov
     path = Path(out) if out is not None else loaded[0].folder / "report.html"
     require_stamped(path, b"<title>Wardcast report", overwrite=overwrite)
     with whole_file(path, overwrite=overwrite) as draft:
-        draft.write_text(render(loaded), encoding="utf-8")
+        draft.write_text(render_runs(loaded), encoding="utf-8")
     return path

@@ -17,7 +17,8 @@ PREFERRED_HORIZON = 24
 TRACE_LANDMARKS = 8
 
 
-def render(runs: Sequence[Run]) -> str:
+def render(runs: Sequence[Run], template: str = "page.html", *, simulated: bool = False, **more: Any) -> str:
+    """Another `template` extends the page, and is given `more`."""
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -28,9 +29,11 @@ def render(runs: Sequence[Run]) -> str:
     templates.filters |= {"named": charts.title, "count": "{:,}".format, "duration": charts.duration}
     sections = [_run_section(run) for run in runs]
     evaluations = [evaluation for section in sections for evaluation in section["evaluations"]]
-    return templates.get_template("page.html").render(
+    return templates.get_template(template).render(
+        more,
         runs=sections,
-        simulated=any(run.manifest.data["simulated"] for run in runs)
+        simulated=simulated
+        or any(run.manifest.data["simulated"] for run in runs)
         or any(e["results"].simulated for e in evaluations),
         shows_patient=any(evaluation["patient"] for evaluation in evaluations),
     )
