@@ -37,6 +37,9 @@ def run(study: Path, /, *, out: Path | None = None, jobs: int = 1, dry_run: bool
         print("SIMULATED data: these figures say nothing about real patients.")
     for row in results.tables.get("recommendations", ()):
         print(f"{row['stage']}, {row['task']}: {row['advice']}")
+    for law in results.tables.get("power_laws", ()):
+        fit = "" if law["a"] is None else f"B = {law['a']:.3g} n^{law['b']:.3f}. "
+        print(f"{law['stage']}, bins with {law['sweep']}, {law['tasks']}: {fit}{law['note']}")
     if results.report:
         print(results.report)
     return int(bool(results.failed))

@@ -64,7 +64,8 @@ def _of_task(cell: Cell, data: DataSet) -> dict[str, Row]:
     for score in (score for score in results.scores if score.fold is None):
         found[score.scorer] |= {f"{score.part}_auroc": score.auroc, "simulated": results.simulated}
         found[score.scorer] |= {"test_auprc": score.auprc, "test_rows": score.rows} if score.part == "test" else {}
-    if data.has_optimum and data.labels in cell.job.inputs and found["model"].get("test_auroc") is not None:
+    on_own_labels = data.labels is not None and data.labels.key in [each.key for each in cell.job.inputs]
+    if data.has_optimum and on_own_labels and found["model"].get("test_auroc") is not None:
         scores = pl.read_parquet(data.events.path / OPTIMAL_SCORES, glob=False)
         rows = dumped_rows(cell, "test").join(scores, on="subject_id")
         optimum = metrics.auroc(rows["boolean_value"].cast(pl.Float32).to_numpy(), rows["score"].to_numpy())

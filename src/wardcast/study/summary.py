@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from wardcast.files import whole_folder, write_document
+from wardcast.reporting.study_page import render_study
+from wardcast.study.bins import best_bins, distinct_values, power_laws, sweeps
 from wardcast.study.choice import Contest, contest, pooled, recommend
 from wardcast.study.file import SUMMARY
 from wardcast.study.ledger import Ledger
@@ -61,7 +65,7 @@ def summarise(plan: Plan, outcomes: list[Outcome], ledger: Ledger) -> StudyResul
         "scores": [{key: value for key, value in row.items() if key != "cell"} for row in scores],
         "arms": over_seeds(scores),
         "recommendations": list(_recommendations(list(contests.values()), list(plan.arms))),
-    }
+    } | _bin_tables(list(contests.values()), plan)
     results, folder = StudyResults(ledger.out, outcomes, tables), ledger.out / SUMMARY
     ledger.begin(folder, "", {})
     with whole_folder(folder, TABLES) as draft:
@@ -70,6 +74,8 @@ def summarise(plan: Plan, outcomes: list[Outcome], ledger: Ledger) -> StudyResul
             # A spreadsheet must not take a message for a formula.
             as_text = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'${1}")
             results.table(name).with_columns(as_text).write_csv(draft / f"{name}.csv", quote_style="non_numeric")
+        page = render_study(plan.file.stem, plan.study.description, tables, simulated=results.simulated)
+        (draft / PAGE).write_text(page, encoding="utf-8")
     ledger.finish(folder, 0, set())
     return results
 
@@ -87,3 +93,19 @@ def _recommendations(contests: list[tuple[Cell, Contest]], arms: list[str]) -> I
         if len(whole := [found for found in tasks.values() if found.arms == arms]) > 1:
             tasks[f"mean of {len(whole)} tasks"] = pooled(whole)
         yield from ({"stage": stage, "task": task} | recommend(found, arms) for task, found in tasks.items())
+
+
+def _bin_tables(contests: list[tuple[Cell, Contest]], plan: Plan) -> dict[str, list[Row]]:
+    curves, points, size_of = [], [], cache(lambda name: distinct_values(plan.data[name]))
+    for (name, sweep), (cell, whole) in product(sweeps(plan.arms).items(), contests):
+        arms = [arm for arm in sweep if arm in whole.arms]
+        if len(arms) < 2 or (size := size_of(cell.place.data)) is None:
+            continue
+        found, kind = whole.among(arms), plan.data[cell.place.data].source.synth or "own data"
+        where = {"stage": cell.stage, "sweep": name, "task": cell.place.course, "kind": kind}
+        points.append(where | best_bins(found, sweep, size))
+        curves += [
+            where | {"bins": sweep[arm], "validation_auroc": auroc, "within_noise": arm in found.level}
+            for arm, auroc in zip(arms, found.auroc.tolist(), strict=True)
+        ]
+    return {"bins": curves, "best_bins": points, "power_laws": list(power_laws(points))}
