@@ -2,18 +2,19 @@
 description: Does the best number of bins grow as a power of the size of the data?
 
 data:  # one data set for each size
-  shift: {synth: shift, subjects: &sizes [1000, 3000, 10000, 30000], parameters: {negative_mean: 0.45, positive_mean: 0.55}}
+  shift: {synth: shift, subjects: &sizes [1500, 5000, 15000, 45000], parameters: {negative_mean: 0.45, positive_mean: 0.55}}
   addition: {synth: addition, subjects: *sizes}
-  multiplication: {synth: multiplication, subjects: *sizes}
 
 settings:
   preset: tiny  # at every size
+  model: {layers: 1}
   values: discrete  # for the paper's other binned encoding: `values: combined` and `encoding.binned: true`
   history: false
   finetune:
     folds: 1
     baselines: false
-    hide_signals: 0
+    epochs: 10
+    patience: 2
 
 arms:
   power-law: {encoding.bins: power_law}
@@ -24,7 +25,6 @@ arms:
   bins-32: {encoding.bins: 32}
   bins-64: {encoding.bins: 64}
   bins-128: {encoding.bins: 128}
-  bins-256: {encoding.bins: 256}
 
 seeds: [0, 1, 2]
 

@@ -20,7 +20,8 @@ settings:
   finetune:
     folds: 1
     baselines: false
-    hide_signals: 0  # every lab is needed
+    epochs: 12
+    patience: 3
 
 arms:  # the first is the default
   token: {values: token}

@@ -85,7 +85,7 @@ def delong_sd(outcome: np.ndarray, scores: list[np.ndarray], subject: np.ndarray
     sums = [np.bincount(subject, share * (placement - shares[0] @ placement)) for share in shares]
     sizes = [len(np.unique(subject[side])) for side in (is_positive, ~is_positive)]
     variance = sum(total @ total * size / max(size - 1, 1) for total, size in zip(sums, sizes, strict=True))
-    return float(np.sqrt(max(variance + 2 * sums[0] @ sums[1], 0)))
+    return float(np.sqrt(max(float(variance + 2 * sums[0] @ sums[1]), 0)))
 
 
 class Bootstrap:

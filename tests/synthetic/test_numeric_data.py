@@ -53,6 +53,8 @@ def test_the_written_labs_give_the_written_scores_and_precede_the_prediction(kin
     assert diagnoses["numeric_value"].is_null().all()
 
     place = labs["subject_id"].to_numpy() - 1, labs.select(pl.int_range(pl.len()).over("subject_id"))[:, 0].to_numpy()
+    if kind == "missing-labs":  # a deleted lab leaves its slot empty
+        place = place[0], labs["code"].str.slice(5).cast(int).to_numpy() - 1
     read = Draw(labels["boolean_value"].to_numpy(), np.zeros((300, task.slots)), np.full((300, task.slots), np.nan))
     read.labs[place], read.values[place] = labs["code"].str.slice(5).cast(int) - 1, labs["numeric_value"]
     assert pl.read_parquet(tmp_path / "sidecars/optimal_scores.parquet")["score"].to_numpy() == pytest.approx(

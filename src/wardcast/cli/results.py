@@ -64,7 +64,7 @@ def report(runs: list[Path], /, *, out: Path | None = None, overwrite: Overwrite
     Parameters
     ----------
     runs
-        Folders made by `train`.
+        Folders made by `train` or `finetune`.
     out
         The file to write; by default report.html in the first run.
     """

@@ -1,7 +1,7 @@
 """Fit one fold's network, through the one training loop."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,9 +20,9 @@ from wardcast.training.phases import Phase
 from wardcast.training.terms import Term
 
 FEWEST_STEPS, MOST_STEPS = 25, 1000  # between checks, which otherwise come after each epoch
-MOST_CHECKED_ROWS = 10_000
+MOST_CHECKED_ROWS, MEASURED_ROWS = 10_000, 512
 WARMUP_STEPS = 20
-PLATEAU = 0.01
+LEAST_GAIN, PLATEAU = 2e-4, 0.01  # as shares of the best loss
 PRIOR = 10.0  # a small fold moves the line little
 
 
@@ -89,7 +89,16 @@ def fit_fold(
 
     network.begin_at(float(np.average(outcome[train], weights=weight[train])))
     weights = {"label": 1.0, "history_sparsity": chosen.history_sparsity}
-    whole = Phase(steps, WARMUP_STEPS, chosen.learning_rate, weights, False, patience=chosen.patience, may_be_kept=True)
+    whole = Phase(
+        steps,
+        WARMUP_STEPS,
+        chosen.learning_rate,
+        weights,
+        False,
+        patience=chosen.patience,
+        least_gain=LEAST_GAIN,
+        may_be_kept=True,
+    )
     phases = _with_frozen(whole, network, chosen, epoch)
     checks = sum(phase.steps for phase in phases) // between
     batches.settings = replace(settings, seed=seed, train=replace(settings.train, checks=checks))
@@ -97,8 +106,20 @@ def fit_fold(
     # Positives first, so that a sample of a large fold still has both classes.
     by_class = validation[np.argsort(-outcome[validation], kind="stable")]
     checked = np.sort(by_class[:: math.ceil(len(by_class) / MOST_CHECKED_ROWS)])
-    trainer.fit(None, lambda: reader.one_pass(checked), f"Fine-tuning fold {number + 1}")
+    measured = np.sort(np.random.default_rng(seed).permutation(train)[:MEASURED_ROWS])
+
+    def measure() -> None:
+        features = torch.from_numpy(reader.read(measured, lambda batch: network.embed(batch.inputs)))
+        network.moments.copy_(torch.stack(torch.var_mean(features, 0)))
+
+    def checked_batches() -> Iterator[Batch]:
+        measure()  # once the weights to be checked are in place
+        yield from reader.one_pass(checked)
+
+    measure()
+    trainer.fit(None, checked_batches, f"Fine-tuning fold {number + 1}")
     merge_adapters(network.eval())
+    measure()
 
     return [{"fold": number, "selected_step": trainer.notes["best_step"]} | entry for entry in trainer.notes["log"]]
 

@@ -17,9 +17,11 @@ from wardcast.model.network import Network
 from wardcast.model.settings import Names
 
 CLOCKS = 2  # the age at the prediction time, and the silence before it
+FEWEST_RECORDS = 8  # for a batch to be standardised by its own moments
 
 
 class TaskNetwork(Network):
+    moments: Tensor  # the variance and mean of the pooled features, in the training rows
     line: Tensor  # what calibrates it: the slope of its logit, that of any direct path, and an intercept
 
     def __init__(self, settings: TaskSettings, names: Names, direct: DirectPath | None = None) -> None:
@@ -27,6 +29,8 @@ class TaskNetwork(Network):
         delattr(self, "masked_heads" if settings.objective == "masked" else "heads")
         chosen, width = settings.finetune, settings.model.width or 0
         self.pooling = chosen.pooling
+        # Labels alone teach too little for small embeddings to rise above the timing's.
+        nn.init.normal_(self.embedding.table, std=0.3)
         self.gru = nn.GRU(width, width // 2, bidirectional=True) if chosen.head == "bigru" else None
         pooled = width * (2 if chosen.pooling == "both" and not self.gru else 1)
         hidden = 512 if self.gru else 2 * width
@@ -37,6 +41,7 @@ class TaskNetwork(Network):
             *([] if is_linear else layers), nn.Linear(pooled + CLOCKS if is_linear else hidden, 1)
         )
         self.direct = direct
+        self.register_buffer("moments", torch.ones(2, pooled))
         self.register_buffer("line", torch.zeros(3 if direct else 2))
 
     @torch.no_grad()
@@ -61,7 +66,13 @@ class TaskNetwork(Network):
         return mean if self.pooling == "mean" else torch.cat([last, mean], 1)
 
     def logits(self, inputs: Inputs, clocks: Tensor) -> Tensor:
-        return self.head(torch.cat([self.embed(inputs), clocks], 1))[:, 0]
+        """The features are standardised, as one that is a mean over a long record varies little between records."""
+        features = self.embed(inputs)
+        if self.gru is None:
+            is_sample = self.training and len(features) >= FEWEST_RECORDS
+            variance, mean = torch.var_mean(features, 0) if is_sample else self.moments
+            features = (features - mean) * (variance + 1e-3).rsqrt()
+        return self.head(torch.cat([features, clocks], 1))[:, 0]
 
     def calibrated(self, logits: np.ndarray) -> np.ndarray:
         """From its own logits and any direct path's, (paths, rows)."""

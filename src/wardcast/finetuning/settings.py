@@ -26,7 +26,7 @@ class Tuning:
     accumulate: int = bounded(1, ge=1, le=4096)
     learning_rate: float = bounded(2e-3, gt=0, le=1)
     weight_decay: float = bounded(0.1, ge=0, le=10)
-    hide_signals: float = bounded(0.15, ge=0, lt=1)
+    hide_signals: float = bounded(0.3, ge=0, lt=1)
     history_sparsity: float = bounded(1e-3, ge=0)
     context: int = bounded(1024, ge=8, le=65_536)  # positions that a causal backbone reads
     baselines: bool = True

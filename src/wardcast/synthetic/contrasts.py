@@ -81,16 +81,24 @@ class LabelNoise(Shift):
 
 
 class MissingLabs(Shift):
-    """The shift task with a share of the labs deleted, whatever their class or value."""
+    """The shift task with a share of the labs deleted, whatever their class or value.
+
+    Everyone then has a LAB2 of 0, as a record without any event could not be scored.
+    """
 
     negative_mean: float = Field(0.45, ge=-1e6, le=1e6)
     positive_mean: float = Field(0.55, ge=-1e6, le=1e6)
     missing_share: float = Field(0.25, ge=0, lt=1)
 
+    @property
+    def slots(self) -> int:
+        return 2
+
     def draw(self, subjects: int, random: np.random.Generator) -> Draw:
         draw = super().draw(subjects, random)
         draw.values[random.random(subjects) < self.missing_share] = np.nan
-        return draw
+        values = np.column_stack([draw.values, np.zeros(subjects, np.float32)])
+        return draw._replace(values=values, labs=np.broadcast_to(np.arange(2), values.shape))
 
     def optimal_auroc(self) -> float:
         """Of a pair, both have the lab, one has or neither has. A missing lab ranks midway between the means."""
