@@ -21,6 +21,7 @@ def join_modifiers(codes: pl.Series, modifiers: list[pl.Series]) -> tuple[pl.Ser
     filled = [column for column in modifiers if column.null_count() < len(column)]
     if not filled:
         return codes, {}
+    codes = codes.cast(pl.String)
     rows = pl.DataFrame([codes.alias("code"), *filled])
     distinct = rows.unique()
     whole = distinct["code"]

@@ -30,6 +30,7 @@ OTHER_NAMES = {
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 IDS_AS_TEXT = (*TEXT, pl.UInt64)  # half of all unsigned hashes overflow int64
 OFFSET = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+DEATH = r"^MEDS_DEATH(//|$)"
 DISCHARGED_DEAD = r"^(HOSPITAL_)?DISCHARGE//(?i:died|dead|death|deceased|expired)(//|$)"
 CODED_AT_DISCHARGE = r"^((HOSPITAL_)?DISCHARGE|DIAGNOSIS|PROCEDURE//ICD|DRG|HCPCS|BILLING_\w+)//"
 DATE_ONLY = r"^\d{4}-\d\d-\d\d$"
@@ -158,9 +159,11 @@ def parse_results(column: pl.Series, where: str) -> tuple[pl.Series, dict[str, i
 def as_values(column: pl.Series, where: str) -> tuple[pl.Series, dict[str, int]]:
     """Finite float32 values, with a count of the repairs."""
     counts: dict[str, int] = {}
+    if column.dtype == pl.Null:
+        return column.cast(pl.Float32), {"repaired_value_not_finite": 0}
     if column.dtype in TEXT:
         column, counts = parse_results(column, where)
-    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+    elif not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         raise wrong_type(column, where, "float32")
     values = column
     if column.dtype != pl.Float32:
@@ -180,26 +183,32 @@ def refuse_dates(column: pl.Series, where: str) -> None:
         refuse_values(column, trimmed(column).str.contains(DATE_ONLY), where, "have no time of day", remedy)
 
 
-def date_only_deaths(codes: pl.Series, written: pl.Series, times: pl.Series) -> pl.Series:
+def around_midnight(subjects: pl.Series, codes: pl.Series, times: pl.Series) -> pl.DataFrame:
+    """The rows at 00:00 or 00:01, with their numbers."""
+    minute = 60 * 10**6
+    is_early = times.dt.time() <= time(0, 1) if is_zoned(times) else times.to_physical() % (1440 * minute) <= minute
+    rows = is_early.arg_true()
+    columns = {"subject": subjects.gather(rows), "time": times.gather(rows), "code": codes.gather(rows).cast(pl.String)}
+    return pl.DataFrame({"row": rows} | columns)
+
+
+def date_only_deaths(codes: pl.Series, written: pl.Series, early: pl.DataFrame) -> pl.Series:
     """Row numbers of deaths at midnight, on the clock that they were written in."""
-    rows = codes.str.starts_with("MEDS_DEATH").arg_true()
-    rows = rows.filter(codes.gather(rows).str.contains("^MEDS_DEATH($|//)"))
     if written.dtype in TEXT:
+        rows = codes.cast(pl.String).str.contains(DEATH).arg_true()
         return rows.filter(trimmed(written.gather(rows)).str.contains(r"^.{11}00:00(:00(\.0+)?)?($|[ Z+-])"))
-    return rows.filter(times.gather(rows).dt.time() == time(0))
+    return early.filter(pl.col("code").str.contains(DEATH) & (pl.col("time").dt.time() == time(0)))["row"]
 
 
-def date_only_discharges_as_dead(subjects: pl.Series, codes: pl.Series, times: pl.Series) -> pl.Series:
+def date_only_discharges_as_dead(early: pl.DataFrame) -> pl.Series:
     """Row numbers of discharges as dead at 00:00 or 00:01, and of what is coded with them.
 
     That is how a registration system writes the day of a death. The patient is charted for hours afterwards.
     """
-    rows = (times.dt.time() <= time(0, 1)).arg_true()
-    early = pl.DataFrame(
-        {"row": rows, "subject": subjects.gather(rows), "time": times.gather(rows), "code": codes.gather(rows)}
-    )
     discharges = early.filter(pl.col("code").str.contains("DISCHARGE//", literal=True))
-    early = early.join(discharges.filter(pl.col("code").str.contains(DISCHARGED_DEAD)), on="subject", how="semi")
+    if (discharges := discharges.filter(pl.col("code").str.contains(DISCHARGED_DEAD))).is_empty():
+        return discharges["row"]
+    early = early.join(discharges, on="subject", how="semi")
     died = pl.col("code").str.contains(DISCHARGED_DEAD).any().over("subject", "time")
     timed_death = pl.col("code").str.starts_with("MEDS_DEATH") & (pl.col("time").dt.time() > time(0))
     died &= ~timed_death.any().over("subject", "time")  # then the patient did die in that minute
@@ -207,32 +216,34 @@ def date_only_discharges_as_dead(subjects: pl.Series, codes: pl.Series, times: p
 
 
 def conform_events(
-    rows: pl.DataFrame, where: str, conventions: Conventions, id_map: IdMap, *, text: bool = False
-) -> Conformed:
+    rows: pl.DataFrame, where: str, conventions: Conventions, id_map: IdMap, *, text: bool = False,
+    numbering: pl.Categorical | None = None,
+) -> Conformed:  # fmt: skip
     """`rows` has our column names, and a column for each modifier. `text` keeps `text_value`."""
-    codes = as_text(rows["code"], where)
-    has_code = codes.str.len_bytes().fill_null(0) > 0
+    codes = rows["code"] if numbering is not None and rows["code"].dtype == numbering else as_text(rows["code"], where)
+    has_code = codes.to_frame().select(pl.first().ne("").fill_null(False)).to_series()
     counts = Counter(rows_read=len(rows), dropped_no_code=len(rows) - int(has_code.sum()))
     if counts["dropped_no_code"]:
         rows, codes = rows.filter(has_code), codes.filter(has_code)
 
     refuse_dates(rows["time"], where)
     times = as_times(rows["time"], where)
-    deaths = date_only_deaths(codes, rows["time"], times)
-    discharges = date_only_discharges_as_dead(rows["subject_id"], codes, times)
+    early = around_midnight(rows["subject_id"], codes, times)
+    deaths, discharges = date_only_deaths(codes, rows["time"], early), date_only_discharges_as_dead(early)
     if rows["time"].dtype in TEXT and is_zoned(times):  # now in UTC, so its hours are not the ward's
         discharges = discharges.clear()
     if conventions.utc and not is_zoned(times):  # midnight in UTC is an ordinary hour where the patient died
         deaths, discharges = deaths.clear(), discharges.clear()
     moved = pl.concat([deaths.alias("row"), discharges])
-    day_ends = without_zone(times.gather(moved).dt.truncate("5m").dt.offset_by("1d")) - timedelta(microseconds=1)
-    times = without_zone(times)
+    local, times = times, without_zone(times)
     if len(moved):
-        times = times.clone().scatter(moved, day_ends)
+        next_days = without_zone(local.gather(moved).dt.truncate("5m").dt.offset_by("1d"))
+        times = times.clone().scatter(moved, next_days - timedelta(microseconds=1))
 
     if conventions.birth_code:
-        codes, counts["repaired_birth_code"] = rename_births(codes, conventions.birth_code)
+        codes, counts["repaired_birth_code"] = rename_births(codes.cast(pl.String), conventions.birth_code)
     codes, as_written = join_modifiers(codes, [as_text(rows[name], where) for name in conventions.modifiers])
+    codes = codes if numbering is None else codes.cast(numbering)
     values, repairs = as_values(rows["numeric_value"], where)
     counts.update(repairs, repaired_date_only_death=len(deaths), repaired_date_only_discharge=len(discharges))
     subjects, visits = as_ids(rows["subject_id"], where, id_map), as_ids(rows["visit_id"], where)

@@ -109,6 +109,10 @@ class Dataset:
             self, splits=kept, _spans=self._spans.join(kept, on="subject_id", how="semi", maintain_order="left")
         )
 
+    def lean(self, codes: pl.Categories, *, values: bool) -> "Dataset":
+        """Quicker to read: its codes are categories, and it has no visit ids, nor values unless asked."""
+        return replace(self, _shards=[shard.lean(pl.Categorical(codes), values) for shard in self._shards])
+
     @property
     def batch_count(self) -> int:
         return self.count_batches()

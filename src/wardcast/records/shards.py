@@ -1,6 +1,6 @@
 """One table of events: where its subjects lie, and their rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -23,6 +23,8 @@ from wardcast.records.ids import IdMap
 
 NEEDED, OPTIONAL = ("subject_id", "time", "code"), ("numeric_value", "visit_id")
 FRAME = "the events frame"
+IDS_AT_ONCE = 500_000
+EXTENT = (pl.sum("rows"), pl.min("first"), pl.max("last"))
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,25 @@ class Shard:
     name: str
     rows: pl.LazyFrame  # under our column names, not yet cast
     conventions: Conventions
+    numbering: pl.Categorical | None = None  # the type of its codes, if they are not to be text
+
+    def lean(self, numbering: pl.Categorical, values: bool) -> "Shard":
+        unread = {name: None for name in OPTIONAL if not (values and name == "numeric_value")}
+        rows = self.rows.with_columns(**unread)
+        if rows.collect_schema()["code"] == pl.String:  # then the file's own dictionary is read, and no text is
+            rows = rows.with_columns(pl.col("code").cast(numbering))
+        return replace(self, rows=rows, numbering=numbering)
 
     def spans(self, id_map: IdMap) -> pl.DataFrame:
         """Per subject and `spelling` of its id: how many rows it has here, and the numbers of the first and last."""
-        row = pl.col("row").cast(pl.Int64)
+        rows, end, parts = pl.col("len").cast(pl.Int64), pl.col("len").cast(pl.Int64).cum_sum(), []
         with layout.reading(self.name):
-            by_subject = self.rows.select("subject_id").with_row_index("row").group_by("subject_id")
-            spans = by_subject.agg(rows=pl.len().cast(pl.Int64), first=row.min(), last=row.max())
-            found = spans.collect(engine="streaming")
+            for start in range(0, self.rows.select(pl.len()).collect().item() or 1, IDS_AT_ONCE):
+                ids = self.rows.select("subject_id").slice(start, IDS_AT_ONCE).collect().to_series()
+                runs = ids.rechunk().to_frame().lazy().select(pl.first().rle()).unnest("subject_id")
+                runs = runs.select(subject_id="value", rows=rows, first=start + end - rows, last=start + end - 1)
+                parts.append(runs.group_by("subject_id").agg(EXTENT).collect(engine="in-memory"))
+        found = pl.concat(parts).group_by("subject_id").agg(EXTENT) if len(parts) > 1 else parts[0]
         written = found["subject_id"]
         spelling = written.cast(pl.String) if written.dtype in IDS_AS_TEXT else pl.lit(None, pl.String)
         return found.with_columns(refuse_nulls(as_ids(written, self.name, id_map), self.name), spelling=spelling)
@@ -45,10 +58,12 @@ class Shard:
     def zoned(self) -> bool | None:
         """Whether times carry a zone; None if there are no times."""
         with layout.reading(self.name):
-            times = self.rows.select("time").drop_nulls()
-            if times.collect_schema()["time"] in TEXT:
-                times = times.filter(pl.col("time").cast(pl.String).str.strip_chars() != "")
-            first = times.head(1).collect()["time"]
+            for rows in (self.rows.head(100), self.rows):
+                times = rows.select("time").drop_nulls()
+                if times.collect_schema()["time"] in TEXT:
+                    times = times.filter(pl.col("time").cast(pl.String).str.strip_chars() != "")
+                if len(first := times.head(1).collect()["time"]):
+                    break
         return (self.conventions.utc or is_zoned(as_times(first, self.name))) if len(first) else None
 
     def read(self, spans: pl.DataFrame, id_map: IdMap, *, text: bool = False) -> Conformed:
@@ -62,7 +77,7 @@ class Shard:
             found = rows.collect(engine="streaming")
         if len(found) != wanted:
             raise WardcastError(f"{self.name} changed while it was being read. Run again once it is complete.")
-        return conform_events(found, self.name, self.conventions, id_map, text=text)
+        return conform_events(found, self.name, self.conventions, id_map, text=text, numbering=self.numbering)
 
 
 def event_table(file: Path) -> pl.LazyFrame | None:

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from wardcast.errors import WardcastError
 from wardcast.files import whole_folder, write_document
@@ -75,6 +73,9 @@ class DatasetWriter:
 
 def write_table(table: pl.DataFrame, path: Path, metadata: dict[str, str] | None = None) -> None:
     """MEDS asks for Arrow's 32-bit strings and lists, and polars would declare 64-bit ones."""
+    import pyarrow as pa  # 35 MB that reading does without
+    import pyarrow.parquet as pq
+
     narrow = {"code": pa.string(), "split": pa.string(), "description": pa.string()}
     narrow["parent_codes"] = pa.list_(pa.string())
     path.parent.mkdir(parents=True, exist_ok=True)
