@@ -13,6 +13,7 @@ from wardcast.cohorts.selection import KEPT, Selection
 from wardcast.cohorts.task import Task
 from wardcast.errors import WardcastError
 from wardcast.records import Dataset
+from wardcast.records.subjects import with_source_ids
 from wardcast.store import NEVER
 
 PARTS = ("development", "test")
@@ -47,7 +48,8 @@ def select_cohort(data: Dataset, task: Task, beside: Path) -> Cohort:
         for part in PARTS
         for some in [rows.filter(part=part)]
     }
-    period = task.test_period
+    period, subjects = task.test_period, reached.select("subject_id", excluded=reason)
+    unmatched = [name for name, count in selection.matched.items() if not count and name in task.events]
     about = {
         "simulated": data.simulated,
         "outcome": task.outcome,
@@ -55,9 +57,12 @@ def select_cohort(data: Dataset, task: Task, beside: Path) -> Cohort:
         "folds": task.folds,
         "delays": task.input.delays,
         "test_period": None if period is None else str(np.datetime64(period, "us")),
-        "problems": _problems(rows, attrition, parts, task),
+        "problems": _problems(rows, attrition, parts, task)
+        + [f'The event "{name}" matches no row of the data. Check its codes.' for name in unmatched],
     }
-    return Cohort(rows, reached.select("subject_id", excluded=reason), attrition, about)
+    if len(data.source_ids):
+        rows, subjects = (with_source_ids(table, data.source_ids) for table in (rows, subjects))
+    return Cohort(rows, subjects, attrition, about)
 
 
 def _weighted(rows: pl.DataFrame, task: Task, is_test: bool) -> pl.DataFrame:

@@ -10,27 +10,33 @@ from wardcast.store import NEVER
 
 STATUSES = ("outcome", "event_free", "death", "censored")
 OUTCOME, EVENT_FREE, DEATH, CENSORED = range(4)
+ZONE_STEP = DAY // 96  # in UTC, any zone's day ends with some quarter of an hour
 
 
 class Fate(NamedTuple):
     status: np.ndarray  # position in STATUSES
     end: np.ndarray  # when that was settled
     deadline: np.ndarray
-    is_dead: np.ndarray  # before follow-up begins; likewise the next three
+    is_dead: np.ndarray  # before follow-up begins; likewise the next four
     is_abroad: np.ndarray
+    is_closed: np.ndarray  # by the event that was to end it
     had_outcome: np.ndarray
     is_too_late: np.ndarray  # for the data to show any of it
+
+
+def _ends_a_day(time: np.ndarray) -> np.ndarray:
+    return time % ZONE_STEP == ZONE_STEP - 1
 
 
 def follow(found: Occurrences, task: Task, subject: np.ndarray, index: np.ndarray, known: np.ndarray | int) -> Fate:
     """`known` is the last moment at which an outcome would be in the data."""
     start = index + task.start
     # The first instant counts only if the model cannot see it, and if it is no date without a time.
-    begins = start + ((task.input.reach == task.start) | np.isin(start % DAY, (0, DAY - 1)))
+    begins = start + ((task.input.reach == task.start) | (start % DAY == 0) | _ends_a_day(start))
 
     def first_and_prior(times: Times) -> tuple[np.ndarray, np.ndarray]:
         first = times.first_from(subject, begins)
-        is_same_day = first == start - start % DAY + DAY - 1  # date-only, so it may have come first
+        is_same_day = _ends_a_day(first) & (first < start + DAY)  # date-only, so it may have come first
         first = np.where(is_same_day, times.first_from(subject, first + 1), first)
         return first, is_same_day | (times.within(subject, STATIC, begins - 1) > 0)
 
@@ -43,8 +49,11 @@ def follow(found: Occurrences, task: Task, subject: np.ndarray, index: np.ndarra
     to = task.follow_up.to if task.follow_up else 0
     if task.closing_event:
         deadline = found[task.closing_event].first_from(subject, begins)
+        # Whoever has already been discharged would be labelled by the next stay.
+        opened = index - max(task.index.offset, 0) + (task.closing_event == task.index.event)
+        is_closed = found[task.closing_event].first_from(subject, opened) < begins
     else:
-        deadline = index + to if isinstance(to, int) else known + 0 * index
+        deadline, is_closed = index + to if isinstance(to, int) else known + 0 * index, index < STATIC
     lost = np.minimum(found["emigration"].first_from(subject, begins), known)
     # An outcome is tested first: one that is charted just after the death, as a discharge diagnosis is, still counts.
     is_outcome = (onset <= np.minimum(deadline, lost)) & (onset < NEVER)
@@ -52,7 +61,7 @@ def follow(found: Occurrences, task: Task, subject: np.ndarray, index: np.ndarra
     is_complete = (deadline <= lost) & ((deadline < NEVER) | (task.closing_event is None))
     status = np.select([is_outcome, is_death, is_complete], [OUTCOME, DEATH, EVENT_FREE], CENSORED)
     end = np.minimum.reduce([onset, death, deadline, lost])
-    return Fate(status, end, deadline, is_dead, is_abroad, had_outcome, begins > known)
+    return Fate(status, end, deadline, is_dead, is_abroad, is_closed, had_outcome, begins > known)
 
 
 def censoring_weights(duration: np.ndarray, is_censored: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
-"""When each of a task's events happened to each subject of a batch. Patterns are matched on distinct codes."""
+"""When each of a task's events happened to each subject of a batch."""
 
 import operator
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from wardcast.cohorts.task import BUILT_IN, Event, Task
+from wardcast.cohorts.patterns import Patterns
+from wardcast.cohorts.task import Event
 from wardcast.records import Batch
 from wardcast.store import NEVER
 
@@ -55,67 +55,48 @@ class Times(NamedTuple):
 
 
 class Occurrences(dict[str, Times]):
-    """By name, worked out when first asked for. `matched` counts the rows that each pattern has found."""
+    """By name. `first` and `last` are the times of each subject's events that a model may read."""
 
-    def __init__(self, batch: Batch, task: Task, matched: Counter[str]) -> None:
-        self.events, self.defined, self.matched = batch.events, task.defined, matched
-        ids = self.events["subject_id"].to_numpy()
+    def __init__(self, batch: Batch, patterns: Patterns) -> None:
+        events, self.defined = batch.events, patterns.defined
+        ids, code = events["subject_id"].to_numpy(), events["code"].to_physical().to_numpy()
+        time = events["time"].to_physical().fill_null(STATIC).to_numpy(writable=True)
         firsts = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))
         self.subject_id, of_runs = np.unique(ids[firsts], return_inverse=True)
-        self.subject = np.repeat(of_runs.astype(np.int32), np.diff(firsts, append=len(ids)))
-        self.time = self.events["time"].to_physical().fill_null(STATIC).to_numpy()
-        numbered = self.events["code"].cast(pl.Categorical(categories := pl.Categories.random()))
-        self.code, codes = numbered.to_physical().to_numpy(), categories.to_series().fill_null("")
-        self.spellings = [codes, codes.replace(batch.as_written)] if batch.as_written else [codes]
+        patterns.learn(batch.as_written)
+        wanted = np.flatnonzero(patterns.any_matches.take(code))
+        code, subject = code[wanted].astype(np.intp), of_runs[np.searchsorted(firsts, wanted, side="right") - 1]
+        for name, is_code in patterns.matches.items():
+            found = np.flatnonzero(is_code[code])
+            found = found[_has_result(events, wanted[found], self.defined[name])]
+            self[name] = Times.of(subject[found], time[wanted[found]], len(self.subject_id))
+
+        time[wanted[patterns.is_birth[code]]] = STATIC
+        self.first, self.last = np.full(len(self.subject_id), NEVER), np.full(len(self.subject_id), STATIC)
+        np.maximum.at(self.last, of_runs, np.maximum.reduceat(time, firsts))
+        time[time == STATIC] = NEVER
+        np.minimum.at(self.first, of_runs, np.minimum.reduceat(time, firsts))
 
     def __missing__(self, name: str) -> Times:
         event = self.defined[name]
-        if event.any_of:
-            parts = [self[part] for part in event.any_of]
-            subject, time = (np.concatenate([part[column] for part in parts]) for column in range(2))
-        elif event.within:
-            subject, time = _combined(self[event.parts[0]], self[event.parts[1]], *event.within, event.dated_by)
+        parts = [self[part] for part in event.parts]
+        if event.within:
+            subject, time = _combined(parts[0], parts[1], *event.within, event.dated_by)
         else:
-            rows = self._rows(event)
-            self.matched[name] += len(rows)
-            subject, time = self.subject[rows], self.time[rows]
+            subject, time = (np.concatenate([part[column] for part in parts]) for column in range(2))
         self[name] = Times.of(subject, time, len(self.subject_id))
         return self[name]
 
-    def inputs(self) -> Times:
-        """The times of all that a model may read."""
-        is_birth = self.defined["birth"] is not BUILT_IN["birth"] and self._is_code(self.defined["birth"])
-        rows = np.flatnonzero((self._is_code(BUILT_IN["any_event"]) & np.logical_not(is_birth))[self.code])
-        return Times.of(self.subject[rows], self.time[rows], len(self.subject_id))
 
-    def _is_code(self, event: Event) -> np.ndarray:
-        """A code that took on a unit also goes by the name that it was written with."""
-
-        def fits(patterns: list[str]) -> np.ndarray:
-            found = [
-                codes.str.contains(f"{'(?i)' * event.ignore_case}{p}") for codes in self.spellings for p in patterns
-            ]
-            return np.any([np.zeros(len(self.spellings[0]), bool), *(each.to_numpy() for each in found)], axis=0)
-
-        def listed(names: list[str]) -> np.ndarray:
-            wanted = [name.lower() for name in names] if event.ignore_case else names
-            spellings = (codes.str.to_lowercase() if event.ignore_case else codes for codes in self.spellings)
-            return np.any([codes.is_in(wanted).to_numpy() for codes in spellings], axis=0)
-
-        prefixes = ["^(?:" + "|".join(map(pl.escape_regex, event.starts_with)) + ")"] * bool(event.starts_with)
-        return ((listed(event.codes) | fits([*prefixes, *event.regex])) != event.negate) & ~listed(event.but)
-
-    def _rows(self, event: Event) -> np.ndarray:
-        if not (is_code := self._is_code(event)).any():
-            return np.empty(0, np.int64)
-        rows = np.flatnonzero(is_code[self.code])
-        for key, holds in LIMITS.items():
-            if (limit := getattr(event, key)) is not None:  # values are float32, in which 0.3 is not above 0.3
-                rows = rows[holds(self.events["numeric_value"].gather(rows).to_numpy(), np.float32(limit))]
-        if event.text:
-            pattern = "(?i)" * event.ignore_case + "|".join(f"(?:{each})" for each in event.text)
-            rows = rows[self.events["text_value"].gather(rows).str.contains(pattern).fill_null(False).to_numpy()]
-        return rows
+def _has_result(events: pl.DataFrame, rows: np.ndarray, event: Event) -> np.ndarray:
+    fits = np.ones(len(rows), bool)
+    for key, holds in LIMITS.items():
+        if (limit := getattr(event, key)) is not None:  # values are float32, in which 0.3 is not above 0.3
+            fits &= holds(events["numeric_value"].gather(rows).to_numpy(), np.float32(limit))
+    if event.text:
+        pattern = "(?i)" * event.ignore_case + "|".join(f"(?:{each})" for each in event.text)
+        fits &= events["text_value"].gather(rows).str.contains(pattern).fill_null(False).to_numpy()
+    return fits
 
 
 def _combined(primary: Times, secondary: Times, first: int, last: int, dated_by: str) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -11,8 +11,9 @@ import polars as pl
 
 from wardcast.ahead import ahead
 from wardcast.cohorts.folds import INDEX_DATE, TEST_SHARE, chance
-from wardcast.cohorts.follow_up import CENSORED, EVENT_FREE, follow
-from wardcast.cohorts.occurrences import STATIC, Occurrences
+from wardcast.cohorts.follow_up import EVENT_FREE, follow
+from wardcast.cohorts.occurrences import LIMITS, STATIC, Occurrences
+from wardcast.cohorts.patterns import Patterns
 from wardcast.cohorts.task import END_OF_DATA, Criterion, Task, spoken
 from wardcast.errors import WardcastError, suggest
 from wardcast.lineage import looks_shifted
@@ -31,8 +32,11 @@ class Selection:
     """`steps` says why rows go, in order. A row's `lost_at` is a position in it, or KEPT."""
 
     def __init__(self, data: Dataset, task: Task, beside: Path) -> None:
-        self.data, self.task, self.matched, self.steps = data, task, Counter[str](), [OUTSIDE]
+        self.task, self.patterns, self.matched, self.steps = task, Patterns(task), Counter[str](), [OUTSIDE]
+        has_limits = any(getattr(event, key) is not None for event in task.events.values() for key in LIMITS)
+        self.data = data.lean(self.patterns.codes, values=has_limits)
         _require_datable(data, task, data.metadata.get("dates"))
+        self.last_times: list[np.ndarray] = []
         self.known = _known_until(data, task)
         self.people = _people(data, task)
         self.lists = {key: _listed_ids(data, beside / file) for key, file in task.subjects if file}
@@ -47,9 +51,10 @@ class Selection:
                     pool.append(index[people["is_test"].to_numpy()[subject] == is_test])
         dates = [np.sort(np.concatenate([np.empty(0, np.int64), *pool])) for pool in pools]
         parts = [self._rows(found, people, dates) for found, people in self._batches("Selecting")]
-        for name, count in self.matched.items():
-            if not count and name in self.task.events:
-                log.warning('The event "%s" matches no row of %s. Check its codes.', name, self.data.name)
+        if not parts:
+            raise WardcastError(f"No row of the chosen splits of {self.data.name} has a code. Run `wardcast check`.")
+        if looks_shifted(np.concatenate(self.last_times)):
+            _require_datable(self.data, self.task, "shifted")
         rows, kept = pl.concat(parts), pl.col("lost_at") == KEPT
         fitted = rows.filter(kept & ~pl.col("is_test"))["group_id"].implode()
         is_divided = kept & pl.col("is_test") & pl.col("group_id").is_in(fitted)
@@ -63,13 +68,15 @@ class Selection:
     def _batches(self, doing: str) -> Iterator[tuple[Occurrences, pl.DataFrame]]:
         splits, text = self.people["split"].unique().to_list(), any(event.text for event in self.task.events.values())
         ids = self.people["subject_id"].to_numpy()
-        batches = ahead(self.data.batches(splits, text=text, ordered=False))
-        for batch in track(batches, doing, self.data.count_batches(splits)):
-            if batch.events.is_empty():
-                continue
-            found = Occurrences(batch, self.task, self.matched)
-            if looks_shifted(found.time):
-                _require_datable(self.data, self.task, "shifted")
+
+        def occurrences() -> Generator[Occurrences, None, None]:
+            for batch in self.data.batches(splits, text=text, ordered=False):
+                if len(batch.events):
+                    yield Occurrences(batch, self.patterns)
+
+        for found in track(ahead(occurrences()), doing, self.data.count_batches(splits)):
+            self.matched.update({name: len(times.time) for name, times in found.items()})
+            self.last_times.append(found.last[found.last > STATIC])
             people = self.people[np.searchsorted(ids, found.subject_id)]
             if self.task.test.event:
                 people = people.with_columns(is_test=np.diff(found[self.task.test.event].bounds) > 0)
@@ -99,11 +106,17 @@ class Selection:
         return np.append(subject, others), np.append(index, sampled), np.arange(len(index) + len(others)) < len(index)
 
     def _rows(self, found: Occurrences, people: pl.DataFrame, dates: list[np.ndarray]) -> pl.DataFrame:
-        task, inputs = self.task, found.inputs()
+        task = self.task
         subject, index, is_exposed = self._index_rows(found, people["is_test"].to_numpy(), dates)
         has_index, is_test, ids = index < NEVER, people["is_test"].to_numpy()[subject], found.subject_id[subject]
         index = index * has_index
-        known = inputs.last_before(subject, NEVER) if self.known is None else self.known
+        if task.test.since is not None and task.test.split == "any":
+            is_test = index >= task.test.since
+        known = found.last[subject] if self.known is None else self.known
+        # The labels to fit on must be settled before an out-of-time test begins.
+        settled = NEVER if task.test_period is None else task.test_period - task.confirmation
+        if task.closing_event and task.test_period is not None:
+            known = np.minimum(known, np.where(is_test, NEVER, settled - 1))
         fate = follow(found, task, subject, index, known)
 
         def meets(criterion: Criterion) -> np.ndarray:
@@ -124,21 +137,19 @@ class Selection:
             ("dead before follow-up begins", fate.is_dead),
             ("emigrated before follow-up begins", fate.is_abroad),
         ]
+        if task.closing_event:
+            losses += [(f"{task.closing_event} before follow-up begins", fate.is_closed)]
         losses += [(f"without {_described(task, each)}", ~meets(each)) for each in task.include]
         losses += [(f"with {_described(task, each)}", meets(each)) for each in task.exclude]
-        if task.outcome and task.prior_outcomes == "exclude":
+        if task.outcome not in (None, "death") and task.prior_outcomes == "exclude":
             losses += [(f"{task.outcome} before follow-up begins", fate.had_outcome)]
-        losses += [("no event in the input window", inputs.first_from(subject) > index + task.input.until)]
+        losses += [("no event in the input window", found.first[subject] > index + task.input.until)]
         if task.test.since is not None:
-            is_test = index >= task.test.since if task.test.split == "any" else is_test
             losses += [("in the test set, but before its period", is_test & (index < task.test.since))]
         if task.test_period is not None:
             # By the plan and not by the outcome, or only the early cases would stay.
-            is_fixed = not task.closing_event
-            reach = np.maximum(index, fate.deadline if is_fixed else index)
-            losses += [("to fit on, but followed into the test period", ~is_test & (reach >= task.test_period))]
-            overruns = ~is_test & (fate.end >= task.test_period)
-            fate.status[overruns], fate.end[overruns] = CENSORED, task.test_period - 1
+            reach = np.maximum(index, index + task.start if task.closing_event else fate.deadline)
+            losses += [("to fit on, but followed into the test period", ~is_test & (reach >= settled))]
         if task.outcome:
             losses += [("follow-up begins after the data ends", fate.is_too_late)]
         self.steps[1:] = [reason for reason, _ in losses]
@@ -182,6 +193,10 @@ def _people(data: Dataset, task: Task) -> pl.DataFrame:
 
     tested = task.test.own_split
     tested = named(tested) if tested and task.test.split else tested
+    if tested in [*map(named, task.splits or ())]:
+        raise WardcastError(
+            f'"{tested}" is the test set, and cannot also be among the splits to fit on. Remove it there.'
+        )
     used = names if task.splits is None else {*map(named, task.splits), tested} & names
     if tested not in (None, "held_out") and task.splits is None:
         used -= {"held_out"}
@@ -205,10 +220,12 @@ def _known_until(data: Dataset, task: Task) -> int | None:
     if task.follow_up is None:
         return NEVER
     stated, declared = task.follow_up.known_until, data.declared_end
+    if stated is None and declared is not None:
+        stated = (declared - datetime(1970, 1, 1)) // timedelta(microseconds=1)
+    if isinstance(stated, int):  # a later outcome might still await the event that confirms it
+        return stated - task.confirmation
     if stated is not None:
-        return stated if isinstance(stated, int) else NEVER if stated == "always" else None
-    if declared is not None:
-        return (declared - datetime(1970, 1, 1)) // timedelta(microseconds=1)
+        return NEVER if stated == "always" else None
     if task.closing_event:
         return None
     raise WardcastError(
@@ -233,7 +250,7 @@ def _require_datable(data: Dataset, task: Task, dates: str | None) -> None:
         raise WardcastError("With an out-of-time test, follow-up cannot run to the end of the data. Give it a length.")
     if task.test_period is not None and task.index.date is not None:
         to = task.follow_up.to if task.follow_up and isinstance(task.follow_up.to, int) else 0
-        if (end := task.index.date + to) >= task.test_period:
+        if (end := task.index.date + to + task.confirmation) >= task.test_period:
             raise WardcastError(
                 f"Those to fit on are followed until {np.datetime64(end, 'us').astype('M8[D]')}, which reaches into "
                 "the test period. Move test.date later, or shorten follow_up."

@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, datetime, time, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,48 +11,47 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from wardcast.documents import explained
 from wardcast.errors import suggest
-from wardcast.records.columns import DISCHARGED_DEAD
+from wardcast.records.columns import DEATH, DISCHARGED_DEAD
 from wardcast.store import HOUR
+from wardcast.store.durations import UNITS, as_microseconds
 
 DAY = 24 * HOUR
-UNITS = {
-    "y": ("year", 365 * DAY), "mo": ("month", 30 * DAY), "w": ("week", 7 * DAY), "d": ("day", DAY),
-    "h": ("hour", HOUR), "min": ("minute", HOUR // 60), "s": ("second", HOUR // 3600),
-}  # fmt: skip
-LONGEST = 200 * UNITS["y"][1]
-MOST_EVENTS = 500
+LONGEST = 200 * UNITS["y"][0]
+MOST_EVENTS, DEEPEST = 500, 20
 END_OF_DATA = "end_of_data"
 
 
-def microseconds(given: Any) -> int:
-    parts = re.fullmatch(r"([+-]?)\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)", str(given).strip().lower().replace("\u2212", "-"))
-    sizes = {spelling: size for short, (name, size) in UNITS.items() for spelling in (short, name, f"{name}s")}
-    if not parts or (parts[3] not in sizes and (parts[3] or float(parts[2]))):
+def _length(given: Any) -> int:
+    if (length := 0 if str(given) == "0" else as_microseconds(given)) is None:
         raise ValueError(f'"{given}" is no length of time. Give a number and one of {", ".join(UNITS)}, as in 30d')
-    if (length := float(parts[2]) * sizes.get(parts[3], 0)) > LONGEST:
+    if abs(length) > LONGEST:
         raise ValueError(f'"{given}" is longer than 200 years')
-    return round(length) * (-1 if parts[1] == "-" else 1)
+    return round(length)
 
 
 def spoken(length: int) -> str:
-    """In the largest unit that divides it."""
-    unit, size = next(((unit, size) for unit, (_, size) in UNITS.items() if length % size == 0), ("s", 10**6))
-    return f"{length / size:g}{unit}" if length else "0h"
+    """In the largest of the unambiguous units that divides it."""
+    unit = next((unit for unit in ("y", "d", "h", "min") if length % UNITS[unit][0] == 0), "s")
+    return f"{length / UNITS[unit][0]:.10g}{unit}" if length else "0h"
 
 
 def _moment(given: Any) -> int:
     """A bare date counts whole, as a date-only event does."""
     try:
+        given = given.strip() if isinstance(given, str) else given
         given = (date if len(given) <= 10 else datetime).fromisoformat(given) if isinstance(given, str) else given
         moment = given if isinstance(given, datetime) else datetime.combine(given, time.max)
     except (TypeError, ValueError) as error:
         raise ValueError(f'"{given}" is no date. Write it as 2020-01-31, or 2020-01-31 14:00') from error
-    moment = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
-    return (moment - datetime(1970, 1, 1)) // timedelta(microseconds=1)
+    if moment.utcoffset():
+        raise ValueError(
+            f'"{given}" has a time zone. Write it on the clock of the data, which is UTC if that has zones'
+        )
+    return (moment.replace(tzinfo=None) - datetime(1970, 1, 1)) // timedelta(microseconds=1)
 
 
 def _first_moment(given: Any) -> int:
-    is_day = len(given) <= 10 if isinstance(given, str) else not isinstance(given, datetime)
+    is_day = len(given.strip()) <= 10 if isinstance(given, str) else not isinstance(given, datetime)
     return _moment(given) - (DAY - 1) * is_day
 
 
@@ -64,7 +64,7 @@ def _expression(pattern: str) -> str:
 
 
 def _listed(given: Any) -> Any:
-    items = given if isinstance(given, list) else [given]
+    items = given if isinstance(given, list | tuple) else [given]
     return [str(item) if isinstance(item, int | float) and not isinstance(item, bool) else item for item in items]
 
 
@@ -72,11 +72,16 @@ def _named(given: Any) -> Any:
     return {"event": given} if isinstance(given, str) else given
 
 
+def _dated_or_named(given: Any) -> Any:
+    return {"date": given} if re.match(r"\d{4}-\d", str(given)) else _named(given)
+
+
 def _length_or_name(given: Any) -> Any:
-    return given if isinstance(given, str) and given[:1].isalpha() else microseconds(given)
+    return given if isinstance(given, str) and given[:1].isalpha() else _length(given)
 
 
-Length = Annotated[int, BeforeValidator(microseconds)]
+Length = Annotated[int, BeforeValidator(_length)]
+Limit = Annotated[float, Field(ge=-1e38, le=1e38)]
 Moment = Annotated[int, BeforeValidator(_moment)]
 Texts = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
 Expression = Annotated[str, Field(min_length=1), AfterValidator(_expression)]
@@ -84,7 +89,19 @@ Expressions = Annotated[list[Expression], BeforeValidator(_listed)]
 
 
 class Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def written_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """A key whose lines are commented out is not set."""
+        if not isinstance(given, dict):
+            raise ValueError(f"write it as `key: value`, with keys from: {', '.join(cls.written_keys())}")
+        return {key: value for key, value in given.items() if value is not None or key not in cls.written_keys()}
 
 
 class Event(Part):
@@ -94,13 +111,13 @@ class Event(Part):
     starts_with: Texts = []
     regex: Expressions = []
     negate: bool = False
-    but: Texts = Field([], alias="except")
+    but: Texts = Field(default=[], alias="except")
     ignore_case: bool = False
     text: Expressions = []
-    above: float | None = None
-    at_least: float | None = None
-    below: float | None = None
-    at_most: float | None = None
+    above: Limit | None = None
+    at_least: Limit | None = None
+    below: Limit | None = None
+    at_most: Limit | None = None
     any_of: Texts = []
     primary: str | None = None
     secondary: str | None = None
@@ -119,6 +136,9 @@ class Event(Part):
             raise ValueError("any_of lists other events, and takes no other key")
         elif not (self.any_of or self.codes or self.starts_with or self.regex):
             raise ValueError("say which codes it is, with codes, starts_with or regex")
+        floors, ceilings = {self.above, self.at_least} - {None}, {self.below, self.at_most} - {None}
+        if any(floor > ceiling for floor in floors for ceiling in ceilings):  # type: ignore[operator]
+            raise ValueError("no value meets all its limits. For either side of a range, join two events with any_of")
         return self
 
     @property
@@ -128,7 +148,7 @@ class Event(Part):
 
 BUILT_IN = {
     "birth": Event(regex=["^MEDS_BIRTH(//|$)"]),
-    "death": Event(regex=["^MEDS_DEATH(//|$)", DISCHARGED_DEAD]),
+    "death": Event(regex=[DEATH, DISCHARGED_DEAD]),
     "emigration": Event(regex=["^EMIGRATION(//|$)"]),
     "immigration": Event(regex=["^IMMIGRATION(//|$)"]),
     "any_event": Event(regex=["^MEDS_BIRTH(//|$)"], negate=True),
@@ -161,6 +181,12 @@ class Criterion(Part):
 class Ages(Part):
     min: int = Field(0, ge=0)
     max: int | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
 
 
 class Input(Part):
@@ -213,7 +239,7 @@ class Task(Part):
     description: str = ""
     events: dict[str, Event] = Field({}, max_length=MOST_EVENTS)
     outcome: str | None = None
-    index: Annotated[Index, BeforeValidator(_named)]
+    index: Annotated[Index, BeforeValidator(_dated_or_named)]
     splits: Texts | None = None
     subjects: Lists = Lists()
     include: Criteria = Field([], max_length=MOST_EVENTS)
@@ -246,14 +272,33 @@ class Task(Part):
         begins = self.test.date if self.test.date is not None else self.test.since
         return None if begins is None else begins + self.input.until
 
+    @property
+    def named(self) -> list[str]:
+        """The events that the keys refer to."""
+        criteria = (criterion.event for criterion in (*self.include, *self.exclude))
+        given = (self.outcome, self.index.event, self.test.event, self.closing_event, *criteria)
+        return [name for name in given if name is not None]
+
+    @property
+    def needed(self) -> list[str]:
+        """With those that every task asks about, and all their parts."""
+        names = {*self.named, "birth", "death", "emigration", "immigration"}
+        for name, event in reversed(self.events.items()):
+            names.update(event.parts if name in names else ())
+        return [name for name in self.defined if name in names]
+
+    @cached_property
+    def confirmation(self) -> int:
+        """How long after its date the outcome may first be known."""
+        return self._looks_ahead()[self.outcome] if self.outcome else 0
+
     def closes(self, criterion: Criterion) -> int:
         return min(self.start, 0) if criterion.to is None else criterion.to
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:
         ahead, criteria = self._looks_ahead(), [*self.include, *self.exclude]
-        used = [self.outcome, self.index.event, self.test.event, self.closing_event, *(c.event for c in criteria)]
-        for name in filter(None, used):
+        for name in self.named:
             self._require_defined(name)
         if (self.outcome is None) != (self.follow_up is None):
             raise ValueError("an outcome and its follow_up go together. Give both, or neither to score only")
@@ -266,7 +311,8 @@ class Task(Part):
                 f"begins at {start}. The model would see the outcome. End the input earlier, {remedy}"
             )
         reaches = [(c.event, self.closes(c) + ahead[c.event]) for c in criteria]
-        if self.index.event and self.index.event != self.outcome:
+        # A case-control design dates its rows by the outcome, alone or beside the verdict that there is none.
+        if self.index.event and self.outcome not in (self.index.event, *self.defined[self.index.event].any_of):
             reaches += [(self.index.event, ahead[self.index.event] - self.index.offset)]
         for name, reach in reaches:
             if self.outcome and reach > self.start:
@@ -281,8 +327,8 @@ class Task(Part):
             raise ValueError("test.date moves a fixed index.date. With an index event, give test.from alone")
         if self.test.since is not None and self.index.date is not None:
             raise ValueError("test.from divides index events by their dates. With a fixed index.date, give test.date")
-        if self.test.own_split in (self.splits or ()):
-            raise ValueError(f'"{self.test.own_split}" is the test set, and cannot also be among the splits to fit on')
+        if self.outcome and self.closing_event == self.outcome:
+            raise ValueError("follow_up ends at the outcome, so nobody could be without it. Give a length, or an end")
         return self
 
     def _require_defined(self, name: str) -> None:
@@ -292,22 +338,23 @@ class Task(Part):
     def _looks_ahead(self) -> dict[str, int]:
         """How long after its date each event may first be known. An event is made of earlier ones only."""
         ahead = {name: 0 for name in BUILT_IN if name not in self.events}
+        depth = dict(ahead)
         for name, event in self.events.items():
             for part in event.parts:
                 self._require_defined(part)
                 if part not in ahead:
                     raise ValueError(f'"{name}" is made of "{part}". Define that above it')
+            depth[name] = 1 + max((depth[part] for part in event.parts), default=0)
+            if depth[name] > DEEPEST:
+                raise ValueError(f'"{name}" is made of events more than {DEEPEST} deep. List them in one any_of')
             first, last = event.within or (0, 0)
             own = {"later": 0, "primary": max(last, 0), "secondary": max(-first, 0)}[event.dated_by]
             ahead[name] = own + max((ahead[part] for part in event.parts), default=0)
         return ahead
 
 
-KEYS = {field.alias or name for part in Part.__subclasses__() for name, field in part.model_fields.items()}
-
-
 def checked_task(written: dict[str, Any], path: Path) -> Task:
     try:
         return Task.model_validate(written)
     except ValidationError as error:
-        raise explained(error, path, KEYS) from error
+        raise explained(error, path, {key for part in Part.__subclasses__() for key in part.written_keys()}) from error
