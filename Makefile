@@ -24,7 +24,7 @@ demo: .venv/.installed
 	@$(BIN)/wardcast evaluate "$$OUT/run" "$${DATA:-$$OUT/ward}" --split "$$SPLIT"
 	@$(BIN)/wardcast report "$$OUT/run"
 
-test: .venv/.installed-dev
+test: .venv/.installed-dev .venv/aces/.installed
 	$(BIN)/pytest
 
 lint: .venv/.installed-dev
@@ -49,4 +49,11 @@ bench: .venv/.installed-dev
 
 .venv/.installed-dev: .venv/.installed
 	@$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+# ACES needs polars 1, so the tests and the benchmark run it in an environment of its own.
+.venv/aces/.installed: | .venv/.installed
+	@$(BIN)/python -m venv .venv/aces
+	@.venv/aces/bin/python -m pip install --quiet --disable-pip-version-check \
+		es-aces==0.7.3 hydra-core==1.3.8 meds==0.4.1 polars==1.44.2
 	@touch $@
