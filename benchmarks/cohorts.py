@@ -1,6 +1,6 @@
 """`wardcast cohort` against `aces-cli`: the same labels, from whole processes, as shards and events grow tenfold.
 
-Run with `python benchmarks/cohorts.py SCRATCH [ACES]`, on Linux. SCRATCH gets 1 GB of simulated stays. ACES is
+Run with `python benchmarks/cohorts.py SCRATCH [ACES]`, on Linux. SCRATCH gets 0.5 GB of simulated stays. ACES is
 `aces-cli` in an environment of its own, by default the one that `make .venv/aces/.installed` makes. It runs over the
 shards in one process, and in one process for each core. The jobs take turns, and each time is a median.
 """

@@ -1,6 +1,7 @@
 """The commands that select a cohort and fine-tune on it."""
 
 import json as json_module
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ def cohort(data: Meds, /, *, task: Path, out: NewFolder, overwrite: Overwrite = 
     task
         A YAML file that states the question.
     """
+    # Its batches are small, so polars gains nothing from keeping freed memory for each thread.
+    os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:200,muzzy_decay_ms:0,narenas:1"
     with showing_progress():
         found = wardcast.cohort(data, task, out, overwrite=overwrite)
     if json:

@@ -37,10 +37,13 @@ def select_cohort(data: Dataset, task: Task, beside: Path) -> Cohort:
     """The task's lists of subjects are files `beside` it."""
     selection = Selection(data, task, beside)
     candidates, steps = selection.candidates(), selection.steps
-    reached = candidates.group_by("subject_id").agg(pl.max("lost_at")).sort("subject_id")
+    ids, firsts = np.unique(candidates["subject_id"].to_numpy(), return_index=True)
+    reached = pl.DataFrame(
+        {"subject_id": ids, "lost_at": np.maximum.reduceat(candidates["lost_at"].to_numpy(), firsts)}
+    )
     reason = pl.col("lost_at").replace_strict(dict(enumerate(steps)), default=None, return_dtype=pl.String)
-    kept = candidates.filter(pl.col("lost_at") == KEPT).sort("subject_id", "index_time")
-    rows = pl.concat([_weighted(kept.filter(is_test=is_test), task, is_test) for is_test in (False, True)])
+    kept = (candidates.filter(lost_at=KEPT, is_test=is_test) for is_test in (False, True))
+    rows = pl.concat([_weighted(some, task, bool(is_test)) for is_test, some in enumerate(kept)])
     attrition = _attrition(candidates, reached, steps, task)
     parts = {
         part: {"subjects": some["subject_id"].n_unique(), "rows": len(some)}
@@ -112,7 +115,10 @@ def _attrition(candidates: pl.DataFrame, reached: pl.DataFrame, steps: list[str]
             "subjects_excluded": -np.diff(subjects, prepend=subjects[0]),
             "subjects": subjects,
         }
-        | {name: pl.Series(left(candidates.filter(kind))).scatter([0, 1], None) for name, kind in kinds.items()}
+        | {
+            name: pl.Series(left(candidates.select(pl.col("lost_at").filter(kind)))).scatter([0, 1], None)
+            for name, kind in kinds.items()
+        }
     )
 
 

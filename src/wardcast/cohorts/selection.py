@@ -42,7 +42,7 @@ class Selection:
         self.lists = {key: _listed_ids(data, beside / file) for key, file in task.subjects if file}
 
     def candidates(self) -> pl.DataFrame:
-        """At least one row for every subject of the data."""
+        """At least one row for every subject of the data, by subject and index."""
         pools: list[list[np.ndarray]] = [[], []]
         if self.task.index.unexposed == "sampled":
             for found, people in self._batches("Finding the index dates"):
@@ -50,20 +50,25 @@ class Selection:
                 for is_test, pool in enumerate(pools):
                     pool.append(index[people["is_test"].to_numpy()[subject] == is_test])
         dates = [np.sort(np.concatenate([np.empty(0, np.int64), *pool])) for pool in pools]
-        parts = [self._rows(found, people, dates) for found, people in self._batches("Selecting")]
-        if not parts:
+        if not (parts := [self._rows(found, people, dates) for found, people in self._batches("Selecting")]):
             raise WardcastError(f"No row of the chosen splits of {self.data.name} has a code. Run `wardcast check`.")
         if looks_shifted(np.concatenate(self.last_times)):
             _require_datable(self.data, self.task, "shifted")
-        rows, kept = pl.concat(parts), pl.col("lost_at") == KEPT
-        fitted = rows.filter(kept & ~pl.col("is_test"))["group_id"].implode()
-        is_divided = kept & pl.col("is_test") & pl.col("group_id").is_in(fitted)
-        if rows.select(is_divided.any()).item():
+        rows, kept = pl.concat(parts, rechunk=True), pl.col("lost_at") == KEPT
+        parts.clear()
+        is_tested = kept & pl.col("is_test")
+        tested = rows.select(pl.col("group_id").filter(is_tested)).to_series().implode()
+        both = rows.select(pl.col("group_id").filter(kept & ~is_tested & pl.col("group_id").is_in(tested))).to_series()
+        if len(both):
+            is_divided = is_tested & pl.col("group_id").is_in(both.implode())
             rows = rows.with_columns(lost_at=pl.when(is_divided).then(len(self.steps)).otherwise("lost_at"))
             self.steps.append(DIVIDED)
-        others = self.data.splits.join(self.people, on="subject_id", how="anti").select("subject_id", lost_at=0)
-        empty = self.people.join(rows, on="subject_id", how="anti").select("subject_id", lost_at=1)
-        return pl.concat([rows, others, empty], how="diagonal_relaxed")
+        everyone = self.data.splits["subject_id"].to_numpy()
+        has_rows = np.bincount(np.searchsorted(everyone, rows["subject_id"].to_numpy()), minlength=len(everyone)) > 0
+        others = pl.DataFrame({"subject_id": everyone[~has_rows]})
+        is_chosen = np.isin(everyone[~has_rows], self.people["subject_id"].to_numpy())  # but has no row with a code
+        rows = pl.concat([rows, others.with_columns(lost_at=is_chosen.astype(np.int16))], how="diagonal", rechunk=True)
+        return rows[np.argsort(rows["subject_id"].to_numpy(), kind="stable")]
 
     def _batches(self, doing: str) -> Iterator[tuple[Occurrences, pl.DataFrame]]:
         splits, text = self.people["split"].unique().to_list(), any(event.text for event in self.task.events.values())
@@ -98,7 +103,7 @@ class Selection:
             moved = task.index.date if task.test.date is None else task.test.date
             return everyone, np.where(is_test, moved, task.index.date), np.zeros(len(everyone), bool)
         subject, index = self._exposures(found)
-        others = np.setdiff1d(everyone, subject)
+        others = np.flatnonzero(np.bincount(subject, minlength=len(everyone)) == 0)
         sampled, draw = np.full(len(others), NEVER), chance(task.seed, found.subject_id[others], INDEX_DATE)
         for part, pool in enumerate(dates):
             if len(pool):
@@ -200,7 +205,10 @@ def _people(data: Dataset, task: Task) -> pl.DataFrame:
     used = names if task.splits is None else {*map(named, task.splits), tested} & names
     if tested not in (None, "held_out") and task.splits is None:
         used -= {"held_out"}
-    people = data.splits.filter(pl.col("split").is_in(list(used))).join(data.groups, on="subject_id").sort("subject_id")
+    places = data.groups["subject_id"].search_sorted(data.splits["subject_id"])  # both are in order
+    people = data.splits.with_columns(group_id=data.groups["group_id"].gather(places)).filter(
+        pl.col("split").is_in(list(used))
+    )
     if people.is_empty():
         raise WardcastError(f"No subject of {data.name} has a split. List them in metadata/subject_splits.parquet.")
     drawn = chance(task.seed, people["group_id"].to_numpy(), TEST_SHARE) < (task.test.share or 0)

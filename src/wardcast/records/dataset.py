@@ -16,7 +16,7 @@ from wardcast.progress import track
 from wardcast.records import layout
 from wardcast.records.conventions import Conventions, read_conventions
 from wardcast.records.ids import ID_MAP_SCHEMA, IdMap
-from wardcast.records.shards import FRAME, Shard, event_table, open_shard
+from wardcast.records.shards import FRAME, Shard, event_table, open_shard, shards_of_subjects
 from wardcast.records.splits import (
     UNASSIGNED,
     conventional_names,
@@ -132,10 +132,13 @@ class Dataset:
         spans = self._spans
         if splits is not None:
             chosen = self.splits.filter(pl.col("split").is_in([splits] if isinstance(splits, str) else list(splits)))
-            spans = spans.join(chosen, on="subject_id", how="semi", maintain_order="left")
+            if len(chosen) < len(self.splits):
+                spans = spans.join(chosen, on="subject_id", how="semi", maintain_order="left")
+        batch = (pl.col("rows").cum_sum() - pl.col("rows")) // self._batch_rows
+        if len(self._spans) == len(self.splits):  # one span each
+            return spans.with_columns(batch=batch)
         subjects = spans.group_by("subject_id", maintain_order=True).agg(pl.sum("rows"))
-        batches = subjects.select("subject_id", batch=(pl.col("rows").cum_sum() - pl.col("rows")) // self._batch_rows)
-        return spans.join(batches, on="subject_id").sort("batch", "shard")
+        return spans.join(subjects.select("subject_id", batch=batch), on="subject_id").sort("batch", "shard")
 
     def _read(self, spans: pl.DataFrame, text: bool, ordered: bool) -> Batch:
         parts, counts, as_written = [], Counter[str](), dict[str, str]()
@@ -194,7 +197,7 @@ def index_shards(name: str, shards: list[Shard], declared: Declared, batch_rows:
     parts = [shard.spans(declared.id_map).with_columns(shard=pl.lit(number, pl.Int64)) for number, shard in numbered]
     if not any(len(part) for part in parts):
         raise WardcastError(f"{name} holds no events. Give MEDS data with rows of subject_id, time and code.")
-    spans = pl.concat(parts).sort("shard", "first")
+    spans = pl.concat(parts, rechunk=True)
 
     clocks = {zoned: shard.name for shard in shards if (zoned := shard.zoned()) is not None}
     if len(clocks) > 1:
@@ -203,7 +206,7 @@ def index_shards(name: str, shards: list[Shard], declared: Declared, batch_rows:
             "on one clock. Give all times a zone, or none."
         )
 
-    subjects = spans.group_by("subject_id").agg(shards=pl.col("shard").n_unique()).sort("subject_id")
+    subjects = shards_of_subjects(spans)
     groups = with_groups(subjects.select("subject_id"), declared.groups)
     if declared.splits is None:
         of_groups = hashed_splits(groups["group_id"]).rename({"subject_id": "group_id"})

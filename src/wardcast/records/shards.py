@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from wardcast.errors import WardcastError
@@ -42,7 +43,10 @@ class Shard:
         return replace(self, rows=rows, numbering=numbering)
 
     def spans(self, id_map: IdMap) -> pl.DataFrame:
-        """Per subject and `spelling` of its id: how many rows it has here, and the numbers of the first and last."""
+        """Per subject and `spelling` of its id: how many rows it has here, and the numbers of the first and last.
+
+        They come in the order of the file.
+        """
         rows, end, parts = pl.col("len").cast(pl.Int64), pl.col("len").cast(pl.Int64).cum_sum(), []
         with layout.reading(self.name):
             for start in range(0, self.rows.select(pl.len()).collect().item() or 1, IDS_AT_ONCE):
@@ -51,6 +55,7 @@ class Shard:
                 runs = runs.select(subject_id="value", rows=rows, first=start + end - rows, last=start + end - 1)
                 parts.append(runs.group_by("subject_id").agg(EXTENT).collect(engine="in-memory"))
         found = pl.concat(parts).group_by("subject_id").agg(EXTENT) if len(parts) > 1 else parts[0]
+        found = found.sort("first")
         written = found["subject_id"]
         spelling = written.cast(pl.String) if written.dtype in IDS_AS_TEXT else pl.lit(None, pl.String)
         return found.with_columns(refuse_nulls(as_ids(written, self.name, id_map), self.name), spelling=spelling)
@@ -78,6 +83,14 @@ class Shard:
         if len(found) != wanted:
             raise WardcastError(f"{self.name} changed while it was being read. Run again once it is complete.")
         return conform_events(found, self.name, self.conventions, id_map, text=text, numbering=self.numbering)
+
+
+def shards_of_subjects(spans: pl.DataFrame) -> pl.DataFrame:
+    """Each `subject_id`, in order, and in how many `shards` it lies."""
+    ids = np.sort(spans["subject_id"].to_numpy())
+    if (ids[1:] != ids[:-1]).all():
+        return pl.DataFrame({"subject_id": ids}).with_columns(shards=1)
+    return spans.group_by("subject_id").agg(shards=pl.col("shard").n_unique()).sort("subject_id")
 
 
 def event_table(file: Path) -> pl.LazyFrame | None:

@@ -28,11 +28,15 @@ def read_groups(root: Path, id_map: IdMap | None = None) -> pl.DataFrame:
 
 def with_groups(subjects: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
     """Adds `group_id`, which is the subject's own id where none is declared."""
+    if groups.is_empty():
+        return subjects.with_columns(group_id="subject_id")
     joined = subjects.join(groups, on="subject_id", how="left", maintain_order="left")
     return joined.with_columns(pl.col("group_id").fill_null(pl.col("subject_id")))
 
 
 def refuse_divided_groups(splits: pl.DataFrame, groups: pl.DataFrame, where: str) -> None:
+    if groups.is_empty():
+        return
     used = with_groups(splits.filter(pl.col("split") != UNASSIGNED), groups).select("group_id", "split").unique()
     divided = used.filter(pl.col("group_id").is_duplicated()).sort("group_id", "split")
     if len(divided):
