@@ -73,8 +73,25 @@ def show_summary(summary: Mapping[str, Any], indent: str = "") -> None:
 
 def show_table(table: Table) -> None:
     console = _console(stderr=False)
-    console.width = max(console.width, 140)
+    console.width = max(console.width, 200)
     console.print(table)
+
+
+def show_frame(frame: "pl.DataFrame", simulated: bool) -> None:
+    """Without the columns that are empty."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, list):
+            return " to ".join(map(text, value))
+        return "" if value is None else f"{value:.3f}".removesuffix(".000") if isinstance(value, float) else str(value)
+
+    if simulated:
+        print("SIMULATED data: these figures say nothing about real patients.")
+    frame = frame.select(column.name for column in frame if column.null_count() < len(frame))
+    table = Table(*(name.replace("_", " ") for name in frame.columns), box=None)
+    for row in frame.rows():
+        table.add_row(*map(text, row))
+    show_table(table)
 
 
 def show_extraction(report: Mapping[str, Any], as_json: bool) -> None:
@@ -129,14 +146,18 @@ def show_results(results: "Results") -> None:
     if results.simulated:
         console.print("SIMULATED data: these figures say nothing about real patients.")
     gbm = {cell.question: cell for cell in results.cells if cell.scorer == "gbm"}
-    gaps = {gap.question: gap for gap in results.differences}
+    gaps = {gap.question: gap for gap in results.differences if gap.scorer == "gbm"}
     table = Table(
         "protocol", "event", "horizon", "rows", "positives", "model AUROC", "GBM AUROC", "difference (95% CI)", box=None
     )
     for cell in (cell for cell in results.cells if cell.scorer == "model"):
         aurocs = (
-            "too small" if cell.auroc is None else "none" if scored.auroc is None else f"{scored.auroc:.3f}"
-            for scored in (cell, gbm[cell.question])
+            "too small"
+            if cell.auroc is None
+            else f"{scored.auroc:.3f}"
+            if scored and scored.auroc is not None
+            else "none"
+            for scored in (cell, gbm.get(cell.question))
         )
         gap = gaps.get(cell.question)
         difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(gap.auroc, *gap.auroc_ci) if gap else ""

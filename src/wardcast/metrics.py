@@ -66,6 +66,27 @@ def log_odds(risk: float) -> float:
     return float(np.log(risk) - np.log1p(-risk))
 
 
+def calibration_error(curve: list[tuple[float, float, int]]) -> float:
+    predicted, observed, rows = np.array(curve).T
+    return float(np.average(np.abs(predicted - observed), weights=rows))
+
+
+def calibration_in_the_large(outcome: np.ndarray, logit: np.ndarray) -> float:
+    """What must be added to the logits for the mean risk to be the observed share."""
+    shift = 0.0
+    for _ in range(100):
+        risk = sigmoid(logit + shift)
+        shift += (step := float(np.clip((outcome - risk).sum() / (risk * (1 - risk)).sum(), -1, 1)))
+        if abs(step) < 1e-8:
+            break
+    return shift
+
+
+def logits_of(risk: np.ndarray) -> np.ndarray:
+    risk = risk.astype(np.float64).clip(1e-9, 1 - 1e-9)
+    return np.log(risk) - np.log1p(-risk)
+
+
 def sigmoid(logit: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logit))
 
@@ -83,9 +104,9 @@ def delong_sd(outcome: np.ndarray, scores: list[np.ndarray], subject: np.ndarray
         positives, negatives = ((tied := np.bincount(rank, share)).cumsum() - tied / 2 for share in shares)
         placement += sign * np.where(is_positive, negatives[rank], 1 - positives[rank])
     sums = [np.bincount(subject, share * (placement - shares[0] @ placement)) for share in shares]
-    sizes = [len(np.unique(subject[side])) for side in (is_positive, ~is_positive)]
-    variance = sum(total @ total * size / max(size - 1, 1) for total, size in zip(sums, sizes, strict=True))
-    return float(np.sqrt(max(float(variance + 2 * sums[0] @ sums[1]), 0)))
+    sizes = np.array([len(np.unique(some)) for some in (subject[is_positive], subject[~is_positive], subject)])
+    products = np.array([sums[0] @ sums[0], sums[1] @ sums[1], 2 * sums[0] @ sums[1]])
+    return float(np.sqrt(max(products @ (sizes / (sizes - 1).clip(1)), 0)))
 
 
 class Bootstrap:
@@ -102,6 +123,13 @@ class Bootstrap:
     def aurocs(self, outcome: np.ndarray, score: np.ndarray, subject: np.ndarray, weight: Weight = None) -> np.ndarray:
         """One per draw; NaN where a draw has one class. `subject` numbers each row's subject from 0."""
         return _aurocs(outcome, score, subject, self.counts, weight)
+
+    def shares(self, hit: np.ndarray, among: np.ndarray, subject: np.ndarray) -> np.ndarray:
+        """One per draw: how many rows are a `hit`, for each that is `among`. NaN where none is."""
+        hits, rows = (np.bincount(subject[each], minlength=len(self.counts)) for each in (hit, among))
+        some = np.flatnonzero(hits + rows)
+        totals = np.stack([hits[some], rows[some]]).astype(np.float64) @ self.counts[some]
+        return totals[0] / np.where(totals[1] > 0, totals[1], np.nan)
 
 
 def interval(draws: np.ndarray) -> tuple[float, float]:

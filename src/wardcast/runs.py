@@ -3,9 +3,12 @@
 import hashlib
 import json
 import platform
+import shutil
+import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
+from functools import cache
+from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +61,10 @@ class Manifest:
 
     def horizons_of(self, alert: str, usual: Sequence[float]) -> list[float]:
         return sorted(set(self.codebook["outcomes"][alert]["horizons_hours"] or usual))
+
+    @property
+    def digest(self) -> str:
+        return _digest(asdict(self))
 
     @property
     def is_finetuned(self) -> bool:
@@ -114,6 +121,22 @@ def tensors_digest(tensors: dict[str, Tensor], about: str = "") -> str:
     for name in sorted(tensors):
         digest.update(name.encode() + tensors[name].contiguous().numpy().tobytes())
     return digest.hexdigest()
+
+
+@cache
+def source_commit() -> str | None:
+    """Of the checkout that Wardcast runs from, or that pip installed it from. `-dirty` marks edits since."""
+    root = Path(__file__).resolve().parents[2]
+    if (root / ".git").exists() and (root / "src" / "wardcast").is_dir() and shutil.which("git"):
+        command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
+    installed_from = json.loads(distribution("wardcast").read_text("direct_url.json") or "{}")
+    return installed_from.get("vcs_info", {}).get("commit_id")
+
+
+def origin() -> dict[str, str | None]:
+    """Where, and with what code, a run begins."""
+    return {"host": platform.node(), "commit": source_commit()}
 
 
 def environment() -> dict[str, str]:

@@ -11,13 +11,24 @@ from pydantic import TypeAdapter, ValidationError
 
 from wardcast.documents import parse_yaml, read_yaml
 from wardcast.errors import WardcastError, suggest
+from wardcast.evaluation.settings import Evaluating
 from wardcast.finetuning.settings import TaskSettings, Tuning
+from wardcast.model.settings import Group
 from wardcast.store import as_hours
 from wardcast.training.presets import INHERITED, with_defaults
 from wardcast.training.settings import Settings
 
 Given = Mapping[str, Any] | Path | str | None
-LISTS = ("alerts", "concepts", "horizons_hours", "time_bins_hours", "windows_hours", "finetune.trusted_codes")
+LISTS = (
+    "alerts",
+    "concepts",
+    "horizons_hours",
+    "time_bins_hours",
+    "windows_hours",
+    "finetune.trusted_codes",
+    "evaluate.baselines",
+    "evaluate.cells",
+)
 TABLES = ("sequence.code_map", "sequence.cut_offs")  # their keys are codes, not settings
 
 
@@ -29,7 +40,7 @@ def read_settings(config: Given = None, pairs: Sequence[str] = ()) -> dict[str, 
         if not text.strip():
             raise WardcastError(f"--set {pair}: no value is given. Write it as key=value, such as max_steps=100.")
         given |= _flatten({key.strip(): parse_yaml(text, f"--set {pair}")})
-    known = _flatten(asdict(TaskSettings()))
+    known = _flatten(asdict(TaskSettings()) | {"evaluate": asdict(Evaluating())})
     for key, value in given.items():
         if within := [name for name in known if name.startswith(f"{key}.")]:
             raise WardcastError(f'"{key}" is a group of settings. Set one of them, such as {within[0]}.')
@@ -68,24 +79,33 @@ def resolve_settings(
         for group in groups:
             level = level.setdefault(group, {})
         level[name] = value
+    _validated(Evaluating, nested.get("evaluate", {}), "evaluate.")
+    return _validated(kind, nested)
+
+
+def evaluation_settings(given: Mapping[str, Any]) -> Evaluating:
+    own = {key.removeprefix("evaluate."): value for key, value in given.items() if key.startswith("evaluate.")}
+    return _validated(Evaluating, own, "evaluate.")
+
+
+def _validated(kind: type[Group], nested: Mapping[str, Any], prefix: str = "") -> Group:
     try:
         return TypeAdapter(kind).validate_python(nested)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        key = prefix + ".".join(part for part in problem["loc"] if isinstance(part, str))
         raise WardcastError(f"Setting {key}: {problem['input']!r} will not do. {problem['msg']}.") from error
 
 
 def task_settings(given: Mapping[str, Any], pretrained_with: Mapping[str, Any] | None) -> TaskSettings:
     """A pretrained run fixes the network's form and how it reads a record. A file that served it may repeat those."""
     fixed = _flatten(pretrained_with or {})
-    for key in ("init_from", "before") if pretrained_with is None else ():
-        if given.get(key) is not None:
+    for key in ("init_from", "before"):
+        if given.get(key) is not None and Path(str(given[key])).name != fixed.get(key):
             raise WardcastError(f"Setting {key}: it belongs to `train`. Pretrain with it, and fine-tune that run.")
     if not any(key.startswith("finetune.") for key in given):
-        for key in given.keys() & {f"train.{name}" for name in vars(Tuning())}:
-            if given[key] != fixed.get(key):
-                raise WardcastError(f"Setting {key}: it is for pretraining. Set finetune.{key.removeprefix('train.')}.")
+        for name in meant_for_tuning(given, pretrained_with):
+            raise WardcastError(f"Setting train.{name}: it is for pretraining. Set finetune.{name}.")
     chosen = resolve_settings(given, fixed | {"max_steps": None} if fixed else None, kind=TaskSettings)
     for key, value in _flatten(asdict(chosen)).items():
         is_free = not key.startswith(INHERITED) or key in ("model.dropout", "sequence.exclude")
@@ -94,6 +114,13 @@ def task_settings(given: Mapping[str, Any], pretrained_with: Mapping[str, Any] |
                 f"Setting {key}: the run was trained with {fixed[key]!r}. Remove it, or begin from scratch."
             )
     return cast(TaskSettings, chosen)
+
+
+def meant_for_tuning(given: Mapping[str, Any], pretrained_with: Mapping[str, Any] | None) -> list[str]:
+    """The `train` settings that did not serve pretraining, and whose namesakes in `finetune` are not given."""
+    served = _flatten(pretrained_with or {})
+    names = (name for name in vars(Tuning()) if f"train.{name}" in given and f"finetune.{name}" not in given)
+    return [name for name in names if given[f"train.{name}"] != served.get(f"train.{name}")]
 
 
 def scoring_horizons(given: Mapping[str, Any], trained_with: Mapping[str, Any]) -> list[float]:

@@ -21,14 +21,15 @@ def saved(run):
 def test_every_cell_can_be_recomputed_from_the_row_dump(evaluated_run):
     results, rows = saved(evaluated_run)
     assert results["simulated"] is True
-    assert len(results["cells"]) == 2 * 3 * 2 * 2
+    assert sum(cell["scorer"] == "model" for cell in results["cells"]) == 2 * 3 * 2
     scored = [cell for cell in results["cells"] if cell["auroc"] is not None]
-    assert {cell["scorer"] for cell in scored} == {"model", "gbm"}
+    assert {cell["scorer"] for cell in scored} >= {"model", "gbm", "logistic", "concept", "next_event"}
     for cell in scored:
         used = rows.filter(**{key: cell[key] for key in ("protocol", "event", "horizon_hours")}).drop_nulls("outcome")
         truth, risk = used["outcome"], used[cell["scorer"]]
         assert (cell["rows"], cell["positives"]) == (len(used), truth.sum())
-        expected = roc_auc_score(truth, risk), average_precision_score(truth, risk), brier_score_loss(truth, risk)
+        brier = brier_score_loss(truth, risk) if cell["scorer"] in ("model", "gbm", "logistic") else None
+        expected = roc_auc_score(truth, risk), average_precision_score(truth, risk), brier
         assert (cell["auroc"], cell["auprc"], cell["brier"]) == pytest.approx(expected, abs=1e-6)
         assert cell["auroc_ci"][0] < cell["auroc"] < cell["auroc_ci"][1]
 
@@ -111,5 +112,5 @@ def test_held_out_records_do_not_shape_the_gbm(ward, tmp_path):
     settings, trees = {"max_steps": 1, "alerts": ["death"], "horizons_hours": [24]}, []
     for number, data in enumerate((ward, rewritten(ward, tmp_path / "meds", doubled))):
         wardcast.evaluate(wardcast.train(data, tmp_path / str(number), settings), data)
-        trees.append((tmp_path / str(number) / "baselines/gbm.json").read_text())
+        trees.append(str(json.loads((tmp_path / str(number) / "baselines/gbm.json").read_text())["fits"]))
     assert trees[0] == trees[1] and "leaf_value" in trees[0]

@@ -34,6 +34,7 @@ def test_the_page_draws_every_chart_offline_with_the_saved_figures(browser, eval
         assert figure.bounding_box()["height"] > 100
         assert figure.locator(".role-mark path").count() >= 4
     cells = json.loads((evaluated_run / "results/alerts.json").read_text())["cells"]
+    cells = [cell for cell in cells if cell["scorer"] in ("model", "gbm")]
     rows = page.locator("tr:has(td)").all()
     for row, model, gbm in zip(rows, cells[::2], cells[1::2], strict=True):
         shown = [text[:5] for text in row.locator("td").all_inner_texts()[4:6]]

@@ -12,7 +12,7 @@ from interruptions import same_weights, train_until_interrupted
 
 import wardcast
 from wardcast import WardcastError, runs
-from wardcast.evaluation.alerts import evaluate_alerts
+from wardcast.evaluation.bench import Bench
 from wardcast.model.kernels.losses import HAZARD_BINS
 from wardcast.model.network import Network
 from wardcast.records import open_dataset
@@ -143,4 +143,4 @@ def test_the_new_run_stands_alone_and_remembers_whom_the_source_saw(source, tmp_
     seen = RECORDS.join(open_dataset(RECORDS).splits.filter(split="train"), on="subject_id", how="semi")
     store = store_of(seen, tmp_path / "seen", whole.manifest.codebook, split="held_out")
     with pytest.raises(WardcastError, match="trained or tuned"):
-        evaluate_alerts(whole, store, "held_out", [24])
+        Bench(whole, store, "held_out", [24])

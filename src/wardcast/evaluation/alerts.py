@@ -1,135 +1,144 @@
-"""Score a run's alerts and the GBM's at the landmarks of one split."""
+"""Score a run's alerts and every baseline at the landmarks of one split."""
 
-from collections.abc import Sequence
-from importlib.metadata import version
-from typing import get_args
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from wardcast.cohorts.landmarks import Protocol, Rows, landmarks
-from wardcast.errors import WardcastError
-from wardcast.evaluation.baseline import Baseline, baseline_for
+from wardcast.evaluation import external
+from wardcast.evaluation.alerting import decision_curve, operating_point, threshold_for
+from wardcast.evaluation.baseline import MOST_TUNING_ROWS, RISKS
+from wardcast.evaluation.bench import Bench
 from wardcast.evaluation.question import Question
-from wardcast.evaluation.results import ConceptReadout, Provenance, Results
+from wardcast.evaluation.results import ConceptReadout, Results, Subgroup
+from wardcast.evaluation.scorers import Scorers, Scores
 from wardcast.evaluation.scoring import Scoreboard
-from wardcast.lineage import overlap
-from wardcast.metrics import Bootstrap
+from wardcast.evaluation.subgroups import subgroups_of
 from wardcast.progress import track
-from wardcast.runs import Run
-from wardcast.score.batch import read_model, read_panel
-from wardcast.score.predictions import concept_reading, risk_reading
-from wardcast.store import HOUR, NEVER, ConceptFlag, Store
+from wardcast.store import HOUR, NEVER, ConceptFlag
 
-PROTOCOL_VERSION = 1
-DRAWS = 1000
-# Each protocol drops other rows, and so asks for another probability.
-RISK_FOR = {"followed": "risk_if_followed", "incidence": "risk"}
+BY_SUBGROUP = ("model", "gbm")
+Thresholds = dict[tuple[Question, str], tuple[float, str]]  # by question and scorer, with where it comes from
 
 
-def evaluate_alerts(
-    run: Run, store: Store, split: str, horizons_hours: Sequence[float]
-) -> tuple[Results, pl.DataFrame]:
+def evaluate_alerts(bench: Bench) -> tuple[Results, pl.DataFrame]:
     """The aggregates, and the patient-level rows behind them."""
-    subjects, names, horizons = store.subjects_in(split), run.network.names, sorted(set(horizons_hours))
-    if run.network.arm.objective == "masked":
-        raise WardcastError(
-            f"{run.folder} is a masked model, and has no alerts to score. Its losses are in its report."
-        )
-    if not len(subjects):
-        raise WardcastError(f'The split "{split}" has no subject with timed events. Choose another with --split.')
-    group = store.subjects.group  # one person may be several subjects, whose rows are not independent
-    groups = np.unique(group[subjects])
-    seen = overlap(run, store, subjects)
-    fitted, same_ids = len(np.unique(group[subjects][seen.fitted])), int(seen.same_id.sum())
-    if fitted and split not in ("train", "tuning"):
-        raise WardcastError(
-            f'{fitted} of the {len(groups)} patients in "{split}" trained or tuned {run.folder}, so their scores '
-            "would flatter it. Evaluate with the splits that it was trained with."
-        )
-    rows = landmarks(store, subjects, discharges=run.manifest.asks_at_discharge)
-    asked = [(event, hours) for event in names.alerts for hours in run.manifest.horizons_of(event, horizons)]
-    read_at = sorted({*horizons, *(hours for _, hours in asked)})
-    read_risks = risk_reading(run.network, read_at)
-    scores = read_model(run, store, rows, lambda encoded: read_risks(encoded) | concept_reading(encoded))
-    questions = [Question(protocol, *pair) for protocol in get_args(Protocol) for pair in asked]
-    baseline = baseline_for(run, store, questions)
-    panel = read_panel(store, rows)
+    groups, board, dumps = subgroups_of(bench), bench.board(), []
+    bench.prepare_baselines(bench.questions)
+    scorers, thresholds = Scorers(bench, bench.store, bench.rows, whole=True), _thresholds(bench)
+    more: dict[str, Any] = {"subgroups": [], "operating_points": [], "decision_curves": [], "recalibrations": []}
+    for question in track(bench.questions, "Comparing", len(bench.questions)):
+        outcome, at_risk = bench.outcome(question), question.at_risk(bench.store, bench.rows)
+        risks, rankings = scorers.probabilities(question, at_risk), scorers.rankings(question)
+        dumps.append(_dump(bench, question, outcome, risks | rankings).filter(at_risk))
+        for scorer, scores in (risks | rankings).items():
+            fit = bench.baselines.fit_of(scorer, question) if scorer in RISKS else None
+            cell = board.add(question, outcome, scorer, scores, fit.setting if fit else None, is_risk=scorer in risks)
+            if cell.undefined or isinstance(scores, str):
+                continue
+            if scorer in risks and bench.training is None:
+                more["recalibrations"].append(external.recalibration(bench, question, scorer, outcome, scores))
+            if question.protocol != "incidence":
+                continue
+            if scorer in risks:
+                more["decision_curves"].append(decision_curve(question, scorer, outcome, scores))
+            if scorer in BY_SUBGROUP:
+                more["subgroups"] += _by_subgroup(board, groups, question, scorer, outcome, scores)
+            if found := thresholds.get((question, scorer)):
+                about = {"scorer": scorer, "threshold_from": found[1], "alert_share": bench.settings.alert_share}
+                more["operating_points"].append(operating_point(bench, question, outcome, scores, found[0], **about))
 
-    board, dumps = Scoreboard(np.searchsorted(groups, group[rows.subject]), Bootstrap(len(groups), DRAWS)), []
-    for question in track(questions, "Comparing", len(questions)):
-        outcome, trees = question.outcome(store, rows), baseline.trees.get(str(question))
-        model = scores[RISK_FOR[question.protocol]][
-            :, names.alerts.index(question.event), read_at.index(question.horizon_hours)
-        ]
-        gbm = trees.predict(panel) if trees else None
-        board.add(question, outcome, "model", model)
-        board.add(
-            question,
-            outcome,
-            "gbm",
-            _why_no_trees(baseline, question) if gbm is None else gbm,
-            trees.setting if trees else None,
-        )
-        dumps.append(_dump(store, rows, question, outcome, model, gbm))
-
-    provenance = Provenance(
-        wardcast=version("wardcast"),
-        protocol_version=PROTOCOL_VERSION,
-        data_fingerprint=store.fingerprint,
-        is_training_data=store.fingerprint == run.manifest.data["fingerprint"],
-        split=split,
-        subjects=len(groups),
-        subjects_fitted_on=fitted,
-        ids_shared=same_ids,
-        landmarks=len(rows.step),
-        draws=DRAWS,
-        gbm_fitted_on=baseline.fitted_on,
-    )
-    first_day = [hours for hours in horizons if hours <= 24]
+    first_day = [hours for hours in bench.horizons if hours <= 24]
     results = Results(
-        simulated=store.simulated or run.manifest.data["simulated"],
-        provenance=provenance,
+        **bench.stamp(),
+        **more,
         cells=board.cells,
         differences=board.differences(),
-        means=board.means([first_day, horizons] if 0 < len(first_day) < len(horizons) else [horizons]),
-        concepts=_readouts(board, store, rows, names.concepts, scores),
+        means=board.means(
+            [first_day, bench.horizons] if 0 < len(first_day) < len(bench.horizons) else [bench.horizons]
+        ),
+        concepts=_readouts(bench, board, scorers),
+        forecasts=scorers.forecasts.results() if scorers.forecasts else None,
+        coverage=external.coverage(bench) if bench.training is None and len(bench.rows.step) else None,
     )
-    return results, pl.concat(dumps) if dumps else pl.DataFrame()
+    return results, pl.concat(dumps, how="diagonal_relaxed") if dumps else pl.DataFrame()
 
 
-def _why_no_trees(baseline: Baseline, question: Question) -> str:
-    if str(question) in baseline.trees:
-        return "the training or tuning split has too few rows, or only one outcome"
-    return "no GBM has been fitted: evaluate the run on its training data first, at this horizon"
+def _thresholds(bench: Bench) -> Thresholds:
+    """Other data meets the thresholds of the run's own evaluation, if there is one. Else its tuning split sets them."""
+    store, share = bench.training, bench.settings.alert_share
+    if store is None:
+        frozen = {
+            (point.question, point.scorer): (point.threshold, "the run's own evaluation")
+            for results in Results.saved_in(bench.run.folder).values()
+            if results.provenance.is_training_data
+            for point in results.operating_points
+            if point.alert_share == share
+        }
+        if frozen or "tuning" not in bench.store.splits or bench.settings.since:
+            return frozen
+    subjects = store.fitting_subjects()[1] if store else bench.store.subjects_in("tuning")
+    rows = bench.landmarks(store := store or bench.store, subjects)
+    scorers, found = Scorers(bench, store, rows.take(np.arange(len(rows.step))[:MOST_TUNING_ROWS])), Thresholds()
+    for question in (question for question in bench.questions if question.protocol == "incidence"):
+        if (at_risk := question.at_risk(store, scorers.rows)).any():
+            for scorer, scores in (scorers.probabilities(question, at_risk) | scorers.rankings(question)).items():
+                if not isinstance(scores, str):
+                    found[question, scorer] = threshold_for(scores[at_risk], share), "the tuning split"
+    return found
 
 
-def _readouts(
-    board: Scoreboard, store: Store, rows: Rows, concepts: list[str], scores: dict[str, np.ndarray]
-) -> list[ConceptReadout]:
+def _by_subgroup(
+    board: Scoreboard, groups: Mapping[str, pl.Series], question: Question, scorer: str, outcome: np.ndarray,
+    risk: np.ndarray,
+) -> list[Subgroup]:  # fmt: skip
+    found = []
+    for by, labels in groups.items():
+        for group in labels.unique().sort():
+            if (rows := (labels == group).to_numpy() & ~np.isnan(outcome)).any():
+                fields = board.discrimination(np.where(rows, outcome, np.nan), risk)[0]
+                fields |= {} if "undefined" in fields else {"predicted": risk[rows].mean()}
+                found.append(
+                    Subgroup.model_validate(question._asdict() | fields | {"by": by, "group": group, "scorer": scorer})
+                )
+    return found
+
+
+def _readouts(bench: Bench, board: Scoreboard, scorers: Scorers) -> list[ConceptReadout]:
     """Each concept's probability against its running label, where it could be assessed."""
     readouts = []
-    for place, concept in enumerate(concepts):
-        flags = store.steps.concepts[rows.step, store.codebook["concepts"].index(concept)]
+    for place, concept in enumerate(bench.run.network.names.concepts):
+        flags = bench.store.steps.concepts[bench.rows.step, bench.store.codebook["concepts"].index(concept)]
         label = np.where(flags & ConceptFlag.OBSERVED, (flags & ConceptFlag.EVER) > 0, np.nan)
-        readouts.append(board.readout(concept, label, scores["probability"][:, place]))
+        fields = board.discrimination(label, scorers.read["probability"][:, place])[0]
+        readouts.append(ConceptReadout(concept=concept, **fields))
     return readouts
 
 
-def _dump(
-    store: Store, rows: Rows, question: Question, outcome: np.ndarray, model: np.ndarray, gbm: np.ndarray | None
-) -> pl.DataFrame:
-    """The rows at risk. Those that the protocol drops have a null outcome."""
+def _dump(bench: Bench, question: Question, outcome: np.ndarray, scores: Mapping[str, Scores]) -> pl.DataFrame:
+    """Rows that the protocol drops have a null outcome."""
+    store, rows = bench.store, bench.rows
     column, visit = list(store.codebook["outcomes"]).index(question.event), store.steps.visit[rows.step]
-    start, onset = store.visits.start[visit], store.outcomes.onset[visit, column]
-    table = rows.keys(store).with_columns(
+    start, onset, first = (
+        store.visits.start[visit],
+        store.outcomes.onset[visit, column],
+        store.subjects.first_step[rows.subject],
+    )
+    return rows.keys(store).with_columns(
+        person_id=bench.people[bench.person],
         visit_start=pl.Series(start).cast(pl.Datetime("us")),
+        steps_seen=(rows.step + 1 - first).astype(np.int32),
+        events_seen=(
+            store.steps.first_event[rows.step] + store.steps.size[rows.step] - store.steps.first_event[first]
+        ).astype(np.int32),
         protocol=pl.lit(question.protocol),
         event=pl.lit(question.event),
         horizon_hours=pl.lit(question.horizon_hours, pl.Float64),
         hours_to_onset=pl.Series(np.where(onset < NEVER, (onset - rows.time) / HOUR, np.nan), nan_to_null=True),
         outcome=pl.Series(outcome, nan_to_null=True).cast(pl.Boolean),
-        model=model,
-        gbm=pl.lit(None, pl.Float64) if gbm is None else pl.Series(gbm, dtype=pl.Float64),
+        **{
+            name: pl.lit(None, pl.Float64) if isinstance(each, str) else pl.Series(each)
+            for name, each in scores.items()
+        },
     )
-    return table.filter(store.at_risk(rows.step, np.array([column]), rows.time)[:, 0])

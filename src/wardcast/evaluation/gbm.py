@@ -19,17 +19,18 @@ FIXED = {
 
 
 class Fitted(NamedTuple):
-    trees: str  # LightGBM's text format
+    model: str  # trees are in LightGBM's text format
     setting: dict[str, Any]
 
-    def predict(self, panel: np.ndarray) -> np.ndarray:
-        return np.asarray(lightgbm.Booster(model_str=self.trees).predict(panel))
+
+def tree_risks(trees: str, panel: np.ndarray) -> np.ndarray:
+    return np.asarray(lightgbm.Booster(model_str=trees).predict(panel)) if len(panel) else np.empty(0)
 
 
 class Tuner:
     """Bins the panel once, for all the cells that are fitted on its rows."""
 
-    def __init__(self, train: np.ndarray, tuning: np.ndarray, seed: int) -> None:
+    def __init__(self, train: np.ndarray, tuning: np.ndarray, seed: int = 0) -> None:
         self.fixed = FIXED | {"seed": seed}
         self.train = lightgbm.Dataset(train, np.zeros(len(train)), params=self.fixed).construct()
         self.tuning = lightgbm.Dataset(

@@ -16,5 +16,8 @@ class Question(NamedTuple):
     def outcome(self, store: Store, rows: Rows) -> np.ndarray:
         return outcome_within(store, rows, self.event, self.horizon_hours, self.protocol)
 
+    def at_risk(self, store: Store, rows: Rows) -> np.ndarray:
+        return store.at_risk(rows.step, np.array([list(store.codebook["outcomes"]).index(self.event)]), rows.time)[:, 0]
+
     def __str__(self) -> str:
         return f"{self.protocol}/{self.event}/{self.horizon_hours:g}"

@@ -1,65 +1,34 @@
-"""The results of an evaluation. `Results` holds aggregates only; the patient-level rows are a separate file."""
+"""The results of scoring a run's alerts."""
 
-import re
 from pathlib import Path
-from typing import Any
+from typing import ClassVar, Literal
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict
 
 from wardcast.cohorts.landmarks import Protocol
-from wardcast.errors import WardcastError
-from wardcast.evaluation.question import Question
-from wardcast.files import read_document, whole_file, write_document
+from wardcast.evaluation.aggregates import Aggregate, Asked, CalibrationBin, Counted, Interval, Provenance, Result
+from wardcast.files import whole_file
 
-VERSION = 1
-RESULTS, ROWS = "alerts.json", "alerts.rows.parquet"
-Interval = tuple[float, float]
-
-
-class Aggregate(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Counted(Aggregate):
-    """An AUROC, or the reason why there is none."""
-
-    rows: int
-    positives: int
-    positive_subjects: int
-    undefined: str | None = None
-    auroc: float | None = None
-    auroc_ci: Interval | None = None
-    skipped_draws: int = 0
-
-
-class CalibrationBin(Aggregate):
-    predicted: float
-    observed: float
-    rows: int
-
-
-class Asked(Aggregate):
-    protocol: Protocol
-    event: str
-    horizon_hours: float
-
-    @property
-    def question(self) -> Question:
-        return Question(self.protocol, self.event, self.horizon_hours)
+ROWS = "alerts.rows.parquet"
 
 
 class Cell(Counted, Asked):
+    """A scorer that gives no probability has no figure after `auprc`."""
+
     scorer: str
     auprc: float | None = None
     brier: float | None = None
-    calibration: list[CalibrationBin] = []
+    calibration_slope: float | None = None
+    calibration_intercept: float | None = None  # with the slope held at 1: above 0, risks are too low
+    calibration_error: float | None = None  # the mean gap over the bins
+    calibration: list[CalibrationBin] | None = None
     tuned: dict[str, float] | None = None  # the baseline's chosen setting
 
 
 class Difference(Asked):
-    """Model minus GBM on the same rows and the same draws."""
+    """The model minus another scorer, on the same rows and the same draws."""
 
+    scorer: str
     auroc: float
     auroc_ci: Interval
 
@@ -79,27 +48,126 @@ class ConceptReadout(Counted):
     concept: str
 
 
-class Provenance(Aggregate):
-    wardcast: str
-    protocol_version: int
-    data_fingerprint: str
-    is_training_data: bool
-    split: str
+class Subgroup(Counted, Asked):
+    by: Literal["sex", "age", "site", "year"]
+    group: str
+    scorer: str
+    predicted: float | None = None  # the mean risk
+
+
+class OperatingPoint(Asked):
+    """A landmark is flagged if its score is above the threshold. An alert is a flag that follows none."""
+
+    scorer: str
+    threshold: float
+    threshold_from: Literal["the tuning split", "the run's own evaluation"]
+    alert_share: float  # that the threshold was set for
+    rows: int  # whose outcome is known; the next three are among them
+    positives: int
+    flagged: int
+    true_flags: int
+    flagged_subjects: int
+    sensitivity: float | None
+    sensitivity_ci: Interval | None
+    ppv: float | None
+    ppv_ci: Interval | None
+    alerts: int
+    alerts_per_100_days: float | None  # at risk
+    onsets: int  # with a landmark within the horizon before them
+    onsets_warned: int
+    lead_hours: tuple[float, float, float] | None  # quartiles, from the first flag within the horizon
+
+
+class Decision(Aggregate):
+    threshold: float
+    flagged: int
+    true_flags: int
+    net_benefit: float
+    net_benefit_of_all: float  # of acting on every row
+
+
+class DecisionCurve(Asked):
+    scorer: str
+    points: list[Decision]
+
+
+class Recalibration(Asked):
+    """The line that maps a scorer's logits to this data. Each half of the patients is judged by the other's line."""
+
+    scorer: str
+    slope: float
+    intercept: float
+    brier: float
+    calibration_error: float
+
+
+class Coverage(Aggregate):
+    """How much of other data the run can read."""
+
+    known_events: float  # shares
+    known_codes: float
+    signals_present: list[str]  # of those that the run was trained on
+    signals_missing: list[str]
+
+
+class NextEvents(Aggregate):
+    """About a random member of the next step."""
+
+    family: str  # or "all"
+    events: int
     subjects: int
-    subjects_fitted_on: int  # of those, how many trained or tuned the run
-    ids_shared: int  # how many have the id of one who did, whether or not they are that patient
-    landmarks: int
-    draws: int
-    gbm_fitted_on: str | None
+    cross_entropy: float
+    perplexity: float
+    top_1: float
+    top_5: float
+    set_top_1: float  # the likeliest token is in the step, and of the member's family
 
 
-class Results(Aggregate):
-    simulated: bool  # the run learned from simulated records, or these records are simulated
+class GapShare(Aggregate):
+    within_hours: float
+    predicted: float
+    observed: float
+
+
+class NextTime(Aggregate):
+    rows: int
+    subjects: int
+    log_loss: float
+    gaps: list[GapShare]
+
+
+class NextValues(Aggregate):
+    """On the standardised scale."""
+
+    events: int
+    subjects: int
+    crps: float
+    median_error: float
+    coverage: list[float]  # of each decile
+
+
+class Forecasts(Aggregate):
+    """At the landmarks that have a next step."""
+
+    next_events: list[NextEvents]
+    next_time: NextTime
+    next_values: NextValues | None
+
+
+class Results(Result):
+    kind: ClassVar[str] = "alerts"
+
     provenance: Provenance
     cells: list[Cell]
     differences: list[Difference]
     means: list[Mean]
     concepts: list[ConceptReadout]
+    subgroups: list[Subgroup]  # these three are under the incidence protocol
+    operating_points: list[OperatingPoint]
+    decision_curves: list[DecisionCurve]
+    forecasts: Forecasts | None
+    coverage: Coverage | None  # this and the next are for other data than the run's own
+    recalibrations: list[Recalibration]
 
     def cautions(self) -> list[str]:
         """What a reader must know before quoting a figure."""
@@ -113,6 +181,8 @@ class Results(Aggregate):
             )
         if about.gbm_fitted_on and not about.is_training_data:
             found.append(f"The GBM was fitted on {about.gbm_fitted_on}.")
+        if self.coverage and self.coverage.known_events < 0.8:
+            found.append(f"Only {self.coverage.known_events:.0%} of the events have codes that the run has learned.")
         return found
 
     def table(self) -> pl.DataFrame:
@@ -122,28 +192,15 @@ class Results(Aggregate):
         )
 
 
-def results_folder(run: Path, name: str | None) -> Path:
-    if name is not None and (not re.fullmatch(r"\w[\w.-]*", name) or name in (RESULTS, ROWS)):
-        raise WardcastError(
-            f'--name "{name}" cannot name a folder. Use letters, digits, dots, hyphens and underscores.'
-        )
-    return run / "results" / (name or "")
-
-
 def save_results(folder: Path, results: Results, rows: pl.DataFrame) -> None:
     """The aggregates go first and come back last, so they never stand beside another evaluation's rows."""
-    stamp: dict[str, Any] = {
+    stamp = {
         "protocol_version": str(results.provenance.protocol_version),
+        "data_fingerprint": results.provenance.data_fingerprint,
+        "run_digest": results.provenance.run_digest,
         "simulated": str(results.simulated).lower(),
     }
     with whole_file(folder / ROWS, overwrite=True) as draft:
         rows.write_parquet(draft, metadata=stamp)
-        (folder / RESULTS).unlink(missing_ok=True)
-    write_document(folder / RESULTS, "alerts", VERSION, results.model_dump(mode="json"))
-
-
-def saved_results(run: Path) -> dict[Path, Results]:
-    """Each evaluation of the run by its folder, the unnamed one first."""
-    top = results_folder(run, None)
-    paths = [*top.glob(RESULTS), *sorted(top.glob(f"[!.]*/{RESULTS}"))]
-    return {path.parent: Results(**read_document(path, "alerts", VERSION)) for path in paths}
+        results.path_in(folder).unlink(missing_ok=True)
+    results.save(folder)

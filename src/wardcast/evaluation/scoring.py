@@ -7,8 +7,9 @@ import numpy as np
 
 from wardcast import metrics
 from wardcast.errors import WardcastError
+from wardcast.evaluation.aggregates import CalibrationBin
 from wardcast.evaluation.question import Question
-from wardcast.evaluation.results import CalibrationBin, Cell, ConceptReadout, Difference, Mean
+from wardcast.evaluation.results import Cell, Difference, Mean
 
 FEWEST_ROWS = 50
 FEWEST_SUBJECTS = 10  # with each outcome: rows of one patient are not independent evidence
@@ -23,31 +24,29 @@ class Scoreboard:
         self.aurocs: dict[Question, dict[str, np.ndarray]] = {}  # per scorer: the estimate, then each draw
 
     def add(
-        self,
-        question: Question,
-        outcome: np.ndarray,
-        scorer: str,
-        risk: np.ndarray | str,
-        tuned: Mapping[str, float] | None = None,
-    ) -> None:
-        """Score the rows whose outcome is not NaN. A scorer without risks gives the reason in their place."""
-        fields, aurocs = self._discrimination(outcome, risk)
-        if aurocs is not None and not isinstance(risk, str):
+        self, question: Question, outcome: np.ndarray, scorer: str, score: np.ndarray | str,
+        tuned: Mapping[str, float] | None = None, *, is_risk: bool = True,
+    ) -> Cell:  # fmt: skip
+        """Score the rows whose outcome is not NaN. A scorer without scores gives the reason in their place."""
+        fields, aurocs = self.discrimination(outcome, score)
+        if aurocs is not None and not isinstance(score, str):
             self.aurocs.setdefault(question, {})[scorer] = aurocs
             known = ~np.isnan(outcome)
-            truth, risk = outcome[known], risk[known]
-            curve = [CalibrationBin(predicted=p, observed=o, rows=n) for p, o, n in metrics.calibration(truth, risk)]
-            fields |= {"auprc": metrics.auprc(truth, risk), "brier": metrics.brier(truth, risk), "calibration": curve}
+            fields |= {"auprc": metrics.auprc(outcome[known], score[known])}
+            fields |= _calibration(outcome[known], score[known]) if is_risk else {}
         self.cells.append(Cell(**question._asdict(), scorer=scorer, tuned=dict(tuned) if tuned else None, **fields))
-
-    def readout(self, concept: str, label: np.ndarray, probability: np.ndarray) -> ConceptReadout:
-        return ConceptReadout(concept=concept, **self._discrimination(label, probability)[0])
+        return self.cells[-1]
 
     def differences(self) -> list[Difference]:
-        gaps = {question: both["model"] - both["gbm"] for question, both in self.aurocs.items() if "gbm" in both}
+        gaps = (
+            (question, scorer, found["model"] - theirs)
+            for question, found in self.aurocs.items()
+            for scorer, theirs in found.items()
+            if scorer != "model"
+        )
         return [
-            Difference(**question._asdict(), auroc=gap[0], auroc_ci=metrics.interval(gap[1:]))
-            for question, gap in gaps.items()
+            Difference(**question._asdict(), scorer=scorer, auroc=gap[0], auroc_ci=metrics.interval(gap[1:]))
+            for question, scorer, gap in gaps
         ]
 
     def means(self, horizon_sets: Sequence[list[float]]) -> list[Mean]:
@@ -76,13 +75,15 @@ class Scoreboard:
                     )
         return means
 
-    def _discrimination(self, outcome: np.ndarray, score: np.ndarray | str) -> tuple[dict[str, Any], np.ndarray | None]:
+    def discrimination(self, outcome: np.ndarray, score: np.ndarray | str) -> tuple[dict[str, Any], np.ndarray | None]:
+        """The fields of `Counted`; and the AUROC followed by its draws, if it is defined."""
         known = ~np.isnan(outcome)
         with_event, without = (len(np.unique(self.subject[outcome == value])) for value in (1, 0))
         fields: dict[str, Any] = {
             "rows": int(known.sum()),
             "positives": int(np.nansum(outcome)),
             "positive_subjects": with_event,
+            "negative_subjects": without,
         }
         for count, fewest, what in (
             (with_event, FEWEST_SUBJECTS, "patients with the event"),
@@ -101,3 +102,14 @@ class Scoreboard:
         draws = self.bootstrap.aurocs(outcome[known], score[known], self.subject[known])
         fields |= {"auroc": estimate, "auroc_ci": metrics.interval(draws), "skipped_draws": int(np.isnan(draws).sum())}
         return fields, np.append(estimate, draws)
+
+
+def _calibration(outcome: np.ndarray, risk: np.ndarray) -> dict[str, Any]:
+    curve, logit = metrics.calibration(outcome, risk), metrics.logits_of(risk)
+    return {
+        "brier": metrics.brier(outcome, risk),
+        "calibration_slope": metrics.recalibration(outcome, logit)[0],
+        "calibration_intercept": metrics.calibration_in_the_large(outcome, logit),
+        "calibration_error": metrics.calibration_error(curve),
+        "calibration": [CalibrationBin(predicted=p, observed=o, rows=n) for p, o, n in curve],
+    }

@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from wardcast.evaluation.results import Aggregate, CalibrationBin, Interval, results_folder
+from wardcast.evaluation.aggregates import Aggregate, CalibrationBin, Interval, results_folder
 from wardcast.files import read_document, whole_file, write_document
 
 VERSION = 1

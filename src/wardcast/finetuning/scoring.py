@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from wardcast import metrics
-from wardcast.evaluation.results import CalibrationBin
+from wardcast.evaluation.aggregates import CalibrationBin
 from wardcast.finetuning.examples import Examples
 from wardcast.finetuning.questions import KEYS
 from wardcast.finetuning.results import AcrossFolds, Difference, Part, Score

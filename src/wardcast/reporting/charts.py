@@ -110,7 +110,7 @@ def calibration(cells: Sequence[Cell]) -> str:
             **point.model_dump(),
         }
         for cell in cells
-        for point in cell.calibration
+        for point in cell.calibration or ()
     ]
     percent = alt.Axis(format="~%", tickCount=3)
     base = _chart(rows).encode(x=alt.X("predicted:Q", title="Predicted", axis=percent))

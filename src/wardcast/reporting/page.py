@@ -8,7 +8,7 @@ import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wardcast.cohorts.landmarks import Protocol
-from wardcast.evaluation.results import ROWS, Results, saved_results
+from wardcast.evaluation.results import ROWS, Results
 from wardcast.records.layout import reading
 from wardcast.reporting import charts
 from wardcast.runs import Run
@@ -49,20 +49,20 @@ def _run_section(run: Run) -> dict[str, Any]:
         "learning": charts.learning_curves(run.log()),
         "evaluations": [
             _evaluation(folder, results, folder.parent != run.folder, is_registry)
-            for folder, results in saved_results(run.folder).items()
+            for folder, results in Results.saved_in(run.folder).items()
         ],
     }
 
 
 def _evaluation(folder: Path, results: Results, named: bool, is_registry: bool) -> dict[str, Any]:
     gbm = {cell.question: cell for cell in results.cells if cell.scorer == "gbm"}
-    gaps = {gap.question: gap for gap in results.differences}
+    gaps = {gap.question: gap for gap in results.differences if gap.scorer == "gbm"}
     horizon = min(
         (cell.horizon_hours for cell in results.cells), key=lambda hours: abs(hours - PREFERRED_HORIZON), default=None
     )
     protocols = []
     for protocol in get_args(Protocol) if results.cells else ():
-        cells = [cell for cell in results.cells if cell.protocol == protocol]
+        cells = [cell for cell in results.cells if cell.protocol == protocol and cell.scorer in charts.SCORERS]
         scored = [cell for cell in cells if cell.auroc is not None]
         protocols.append({
             "name": protocol,

@@ -26,13 +26,15 @@ def feed_of(run: Run, store: Store) -> Feed:
 
 
 def read_model(
-    run: Run, store: Store, rows: Rows, reading: Reading, intervention: Intervention | None = None, **layout: int
-) -> dict[str, np.ndarray]:
+    run: Run, store: Store, rows: Rows, reading: Callable[..., dict[str, Tensor]],
+    intervention: Intervention | None = None, *, feed: Feed | None = None, with_steps: bool = False, **layout: int,
+) -> dict[str, np.ndarray]:  # fmt: skip
     """`reading` of the network after the last event at or before each row. `layout` changes only the speed.
 
     A masked model's state is the mean over the record, as no position of it stands for the whole.
+    `with_steps`, the reading is also given the `feed`'s own step for each position, and sees each such step once.
     """
-    feed, network = feed_of(run, store), run.network
+    feed, network = feed or feed_of(run, store), run.network
     rows = rows._replace(step=feed.own_steps(rows.step))
     picker, chunks = _Picker(rows), _chunks(feed, rows, "Scoring", layout)
     with torch.no_grad():
@@ -46,7 +48,7 @@ def read_model(
                 )
                 encoded = encoded._replace(state=(totals / record.bincount()[:, None])[record])
             places, at = picker.find(chunk)
-            picker.keep(places, reading(encoded.take(at)))
+            picker.keep(places, reading(encoded.take(at), *[picker.steps[places]] * with_steps))
     return picker.results()
 
 

@@ -47,9 +47,9 @@ def cell_scores(cell: Cell, data: DataSet) -> Iterator[Row]:
 
 def _of_alerts(folder: Path) -> dict[str, Row]:
     """The mean over events and horizons, under the `followed` protocol."""
-    if not (folder / alerts.RESULTS).is_file():
+    if not alerts.Results.path_in(folder).is_file():
         return {}
-    results = alerts.Results(**read_document(folder / alerts.RESULTS, "alerts", alerts.VERSION))
+    results = alerts.Results.load(folder)
     return {
         scorer: {"test_auroc": getattr(mean, scorer), "simulated": results.simulated}
         for mean in results.means

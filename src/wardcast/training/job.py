@@ -36,6 +36,8 @@ def train_run(
     store: Store, settings: Settings, folder: Path, *, resume: bool, overwrite: bool, source: runs.Run | None = None
 ) -> None:
     """`source` gives a new run its first weights. One that resumes has them in its checkpoint."""
+    if resume and (folder / runs.MARKER).is_file() and runs.Manifest.load(folder).is_finetuned:
+        raise WardcastError(f"{folder} is fine-tuned for one task, and has no training to resume. Give another folder.")
     manifest, trainer = plan(store, settings, source)
     (train, tuning), feed = store.fitting_subjects(), trainer.feed.feed
     # A bidirectional forecast scores one position of each record, however long that is.
@@ -82,6 +84,7 @@ def plan(store: Store, settings: Settings, source: runs.Run | None = None) -> tu
         "tuning_subjects": len(tuning),
         "train_positions": positions,
         "counts": store.counts,
+        "origin": runs.origin(),
         "sources": lineage.sources_of(store, np.concatenate(store.fitting_subjects()), source),
     }
     if source is not None:

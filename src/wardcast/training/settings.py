@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from wardcast.errors import WardcastError
 from wardcast.model.heads import EDGE_HOURS, MOST_TIME_BINS
@@ -127,6 +127,7 @@ class Settings(RecordSettings, Arm):
     preset: Preset | None = None  # None: chosen from the size of the data
     init_from: str | None = None  # given as a finished run's folder, and kept as its name
     before: str | None = None  # a date: the run learns from nothing on or after it
+    purpose: str | None = None  # a note, for the registry of runs
     history: bool = True
     seed: int = bounded(0, ge=0, lt=2**31)
     max_steps: int | None = bounded(None, ge=1)
@@ -157,8 +158,8 @@ class Settings(RecordSettings, Arm):
         for conflict in conflicts(self):
             raise WardcastError(f"Setting {conflict}")
 
-    def timed_for(self, store: Store) -> "Settings":
-        """With the settings that the store was prepared with, and the time bins and horizons of its timescale."""
+    def read_as(self, store: Store) -> Self:
+        """With the settings that the store was prepared with."""
         prepared = store.codebook["records"]
         for key, value in prepared.items():
             if getattr(self, key) not in (None, value):
@@ -166,17 +167,22 @@ class Settings(RecordSettings, Arm):
                     f"Setting {key}: the store was prepared with {value or 'the default'}. Remove it, or prepare the "
                     "store with it."
                 )
+        return replace(self, **prepared)
+
+    def timed_for(self, store: Store) -> Self:
+        """Read as the store was, and with the time bins and horizons of its timescale."""
+        read, timescale = self.read_as(store), store.codebook["records"]["timescale"]
         longest = (store.followed_until - int(store.visits.start.min())) / HOUR if store.is_registry else float("inf")
-        bins = self.time_bins_hours or [end for end in TIME_BINS[prepared["timescale"]] if end <= longest]
+        bins = self.time_bins_hours or [end for end in TIME_BINS[timescale] if end <= longest]
         if not bins or bins[-1] > longest:  # its hazard would never be trained
             raise WardcastError(
                 f"Setting time_bins_hours: nobody is followed for more than {max(longest, 0) / 24:,.0f} days. "
                 "Give ends within that."
             )
-        usual = [hours for hours in HORIZONS[prepared["timescale"]] if hours in bins] or bins[-1:]
-        return replace(self, **prepared, time_bins_hours=bins, horizons_hours=self.horizons_hours or usual)
+        usual = [hours for hours in HORIZONS[timescale] if hours in bins] or bins[-1:]
+        return replace(read, time_bins_hours=bins, horizons_hours=self.horizons_hours or usual)
 
-    def sized_for(self, positions: int) -> "Settings":
+    def sized_for(self, positions: int) -> Self:
         """With every size and the length of training filled in, for a training split of so many positions."""
         preset = self.preset or ("tiny" if positions < 300_000 else "small")
         sizes: dict[str, Any] = {
