@@ -102,9 +102,12 @@ def require_earlier(run: Learner, moment: np.datetime64, what: str) -> None:
                 f"that it comes before {what}. Use a run that was trained on real dates."
             )
         if np.datetime64(source["last"]) >= moment:
+            remedy = f"Train it with --set before={day}."
+            if run.manifest.is_finetuned:
+                remedy = f"Fine-tune on a cohort with test.from: {day}, after any pretraining with --set before={day}."
             raise WardcastError(
                 f"{run.folder} has learned from {source['name']} until {source['last'][:10]}, which reaches into "
-                f"{what} (from {day}). Train it with --set before={day}."
+                f"{what} (from {day}). {remedy}"
             )
 
 

@@ -8,7 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from wardcast.api.cohorts import TaskFile, cohort
-from wardcast.api.inputs import Data, Files, Location, located, open_data, own_definitions, run_definitions, stored
+from wardcast.api.inputs import (
+    Data,
+    Files,
+    Location,
+    located,
+    open_data,
+    own_definitions,
+    run_definitions,
+    stored,
+    with_ids_as_written,
+)
 from wardcast.errors import WardcastError, suggest
 from wardcast.files import require_apart, require_free, whole_folder
 
@@ -30,7 +40,7 @@ Labels: TypeAlias = "Data | Cohort"
 
 
 def finetune(
-    run: "Location | Run | None", data: Data, out: Location, settings: "Given" = None, *,
+    run: "Location | Run | TaskRun | None", data: Data, out: Location, settings: "Given" = None, *,
     labels: "Labels | None" = None, task: TaskFile | None = None, definitions: Files = (), overwrite: bool = False,
 ) -> "TaskRun":  # fmt: skip
     """Fit a model and the baselines in K folds, and score the test set. Without a `run`, begin from scratch.
@@ -43,13 +53,17 @@ def finetune(
     from wardcast.finetuning.job import finetune_run
     from wardcast.finetuning.questions import DEVELOPMENT, in_parts
     from wardcast.finetuning.run import load_task_run
-    from wardcast.settings import read_settings, task_settings
+    from wardcast.settings import meant_for_tuning, read_settings, task_settings
 
     if (labels is None) == (task is None):
         raise WardcastError("Say what to predict with one of --task FILE and --labels PATH.")
     out, given = Path(out), read_settings(settings)
-    source = runs.load_run(Path(run)) if isinstance(run, Path | str) else run
-    chosen = task_settings(given, source.manifest.settings if source else None)
+    if run is not None and not isinstance(run, runs.Run):
+        run = runs.load_run(Path(run) if isinstance(run, Path | str) else run.folder)
+    source = run
+    chosen = task_settings(given, inherited := source.manifest.settings if source else None)
+    for name in meant_for_tuning(given, inherited):
+        log.warning("Setting train.%s is for pretraining. Fine-tuning reads finetune.%s.", name, name)
     require_apart(out, data, labels, task, source.folder if source else None)
     require_free(out, overwrite=overwrite, marker=runs.MARKER)
     rules = run_definitions(source, definitions) if source else own_definitions(definitions, given)
@@ -63,6 +77,7 @@ def finetune(
     questions.require_answers()
     questions.require_classes(DEVELOPMENT, 2, "fine-tuning takes at least")
     with (
+        _advising_on_signals(chosen.history),
         _stored_for(questions, opened, out, source, rules) as store,
         whole_folder(out, runs.MARKER, overwrite=overwrite) as folder,
     ):
@@ -88,7 +103,8 @@ def evaluate_task(
     questions = _questions(labels, opened)
     questions.require_answers()
     questions = _asked(run, questions, split or ("test" if questions.cohort else "held_out"))
-    with _stored_for(questions, opened, folder, run, run_definitions(run, definitions)) as store:
+    rules = run_definitions(run, definitions)
+    with _advising_on_signals(run.settings.history), _stored_for(questions, opened, folder, run, rules) as store:
         return job.evaluate_task(run, store, place(questions, store), folder)
 
 
@@ -104,11 +120,14 @@ def predict_task(
         raise WardcastError(f"{run.folder} is fine-tuned for one task. Give the rows to predict with --at.")
     opened = open_data(data)
     questions = _asked(run, _questions(at, opened), split)
-    with _stored_for(questions, opened, beside, run, run_definitions(run, files)) as store:
+    rules = run_definitions(run, files)
+    with _advising_on_signals(run.settings.history), _stored_for(questions, opened, beside, run, rules) as store:
         examples = place(questions, store)
         if account := examples.questions.account():
             log.warning("%s They have no prediction.", account)
-        return task_predictions(run, store, examples, what), store.simulated or run.manifest.data["simulated"]
+        frame, simulated = task_predictions(run, store, examples, what), store.simulated
+    frame = frame if isinstance(opened, Path) else with_ids_as_written(frame, opened)
+    return frame, simulated or run.manifest.data["simulated"]
 
 
 def _questions(labels: Labels, data: "Dataset | Path") -> "Questions":
@@ -144,6 +163,20 @@ def _asked(run: "TaskRun", questions: "Questions", split: str | None) -> "Questi
     return questions.only(
         pl.col("split").is_in(spellings), f'No row is in the split "{split}". {suggest(split, names)}'
     )
+
+
+@contextmanager
+def _advising_on_signals(reads_history: bool) -> Iterator[None]:
+    """A model without history loses little if no code is a known signal, so it is not warned of that."""
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return reads_history or "known vital sign" not in record.msg
+
+    (preparation := logging.getLogger("wardcast.preparation")).addFilter(is_wanted)
+    try:
+        yield
+    finally:
+        preparation.removeFilter(is_wanted)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ import polars as pl
 from wardcast.cohorts.landmarks import Rows, rows_at
 from wardcast.finetuning.questions import KEYS, Questions
 from wardcast.history import YEAR
-from wardcast.store import HOUR, Store, ranges
+from wardcast.preparation.anniversaries import STILL_FOLLOWED
+from wardcast.store import HOUR, NEVER, Store, ranges
 
 Table = TypeVar("Table", bound=tuple[np.ndarray, ...])
 
@@ -61,7 +62,7 @@ def _with_delays(store: Store, rows: Rows, delays: dict[str, int]) -> tuple[Stor
     """A store with one subject for each row, who has the record up to its time and the delayed codes after it."""
     names, delay = pl.Series(store.code_names), np.zeros(len(store.code_names), np.int64)
     for pattern, length in delays.items():
-        delay = np.maximum(delay, length * names.str.contains(pattern).to_numpy())
+        delay = np.maximum(delay, length * (names.str.contains(pattern) & (names != STILL_FOLLOWED)).to_numpy())
     steps, bounds = ranges(store.subjects.first_step[rows.subject], store.subjects.step_count[rows.subject])
     row = np.repeat(np.arange(len(rows.step)), np.diff(bounds))
     lateness = store.steps.time[steps] - rows.time[row]
@@ -74,9 +75,12 @@ def _with_delays(store: Store, rows: Rows, delays: dict[str, int]) -> tuple[Stor
 
     first_visit, next_visit = (np.searchsorted(store.visits.subject, rows.subject, side) for side in ("left", "right"))
     visits, visit_bounds = ranges(first_visit, next_visit - first_visit)
-    visit = store.steps.visit[steps]
+    # A late step's own visit would tell of the admissions, discharges and deaths that are hidden around it.
+    visit = store.steps.visit[np.minimum(steps, rows.step[row])]
     visit = np.where(visit >= 0, visit + (visit_bounds[:-1] - first_visit)[row], -1)
     own = np.arange(len(rows.step))
+    owner, closed_at = np.repeat(own, np.diff(visit_bounds)), store.visits.closed_at[visits]
+    closed_at = np.where(closed_at <= rows.time[owner], closed_at, NEVER)
     edited = replace(
         store,
         events=_gathered(store.events, events[is_seen]),
@@ -84,7 +88,7 @@ def _with_delays(store: Store, rows: Rows, delays: dict[str, int]) -> tuple[Stor
         subjects=_gathered(store.subjects, rows.subject)._replace(
             first_step=step_count.cumsum() - step_count, step_count=step_count
         ),
-        visits=_gathered(store.visits, visits)._replace(subject=np.repeat(own, np.diff(visit_bounds))),
+        visits=_gathered(store.visits, visits)._replace(subject=owner, closed_at=closed_at),
         outcomes=_gathered(store.outcomes, visits),
     )
     return edited, Rows(own, step_count.cumsum() - 1, rows.time)

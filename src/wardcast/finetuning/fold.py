@@ -42,13 +42,8 @@ class LabelObjective:
     def __init__(
         self, network: TaskNetwork, chosen: Tuning, outcome: np.ndarray, weight: np.ndarray, odds: float
     ) -> None:
-        self.network, self.chosen, self.outcome, self.weight, self.shift = (
-            network,
-            chosen,
-            outcome,
-            weight,
-            math.log(odds),
-        )
+        self.network, self.chosen, self.outcome, self.weight = network, chosen, outcome, weight
+        self.shift = math.log(odds)
         self.loss_weight = weight * np.where(outcome, 1 if chosen.balance == "sample" else odds, 1)
 
     def __call__(
@@ -103,6 +98,7 @@ def fit_fold(
     checks = sum(phase.steps for phase in phases) // between
     batches.settings = replace(settings, seed=seed, train=replace(settings.train, checks=checks))
     trainer = Trainer(network, batches, LabelObjective(network, chosen, outcome, weight, odds), phases, between)
+    trainer.remedy = "Fine-tune again with a lower finetune.learning_rate."
     # Positives first, so that a sample of a large fold still has both classes.
     by_class = validation[np.argsort(-outcome[validation], kind="stable")]
     checked = np.sort(by_class[:: math.ceil(len(by_class) / MOST_CHECKED_ROWS)])

@@ -17,7 +17,7 @@ from wardcast.finetuning.features import Features
 from wardcast.finetuning.fold import calibrate, fit_fold
 from wardcast.finetuning.leaks import check_for_leaks
 from wardcast.finetuning.network import TaskNetwork
-from wardcast.finetuning.questions import DEVELOPMENT, TEST
+from wardcast.finetuning.questions import CENSORED, DEVELOPMENT, TEST
 from wardcast.finetuning.reading import Reader
 from wardcast.finetuning.results import Importance, TaskResults, save_task_results
 from wardcast.finetuning.run import TaskRun, build_network, path_logits, save_task_run
@@ -27,7 +27,8 @@ from wardcast.progress import track
 from wardcast.store import Store
 from wardcast.training.feed import Feed
 from wardcast.training.job import input_names
-from wardcast.training.spelling import fit_tokens, require_matches
+from wardcast.training.settings import SequenceSettings
+from wardcast.training.spelling import fit_tokens, matching, require_matches
 
 USUAL_FOLDS = 5
 IMPORTANT_FEATURES = 30
@@ -49,13 +50,10 @@ def finetune_run(
         )
     if source is not None:
         board.cautions += require_apart(source, store, test)
-        if (
-            source.manifest.settings["objective"] == "forecast"
-            and lineage.overlap(source, store, development.subject).fitted.any()
-        ):
+        if lineage.overlap(source, store, development.subject).fitted.any():
             board.cautions.append("Pretraining has seen what became of the validation subjects. Quote the test set.")
-    if source is None or settings.sequence.exclude != source.manifest.settings["sequence"]["exclude"]:
-        require_matches(store, settings.sequence)
+    _require_real_dates(store, examples)
+    _require_edits(store, settings.sequence, source)
     features = Features(development, settings.sequence.exclude)
     outcome, weight = development.outcome, development.weight
     board.cautions += check_for_leaks(
@@ -111,6 +109,7 @@ def require_apart(run: lineage.Learner, store: Store, test: Examples) -> list[st
     """Refuse a test set whose people or period the run has learned from. Returns any caution."""
     if not len(subjects := np.unique(test.subject)):
         return []
+    _require_real_dates(store, test)
     if (period := test.questions.test_period) is not None:
         lineage.require_earlier(run, period, "the test period")
     if (seen := lineage.overlap(run, store, subjects)).fitted.any():
@@ -123,6 +122,27 @@ def require_apart(run: lineage.Learner, store: Store, test: Examples) -> list[st
         "begin differently. If they are the same people, the figures are too good."
     )
     return [shared] if seen.same_id.any() else []
+
+
+def _require_real_dates(store: Store, examples: Examples) -> None:
+    if examples.questions.test_period is not None and (kind := lineage.kind_of_dates(store)) != "real":
+        raise WardcastError(
+            f"{examples.questions.name} has a test period, but this data's dates are {kind}, so no date divides it. "
+            "Test on other people instead."
+        )
+
+
+def _require_edits(store: Store, edits: SequenceSettings, source: runs.Run | None) -> None:
+    """Of a pretrained run's edits only `exclude` can change, and only to hide more."""
+    if source is None:
+        require_matches(store, edits)
+    elif edits.exclude != (hidden := source.manifest.settings["sequence"]["exclude"]):
+        require_matches(store, SequenceSettings(exclude=edits.exclude))
+        if (matching(store, hidden) & ~matching(store, edits.exclude)).any():
+            raise WardcastError(
+                f"Setting sequence.exclude: it would bring back codes that {source.folder} hides. "
+                f'Begin it with "{hidden}|".'
+            )
 
 
 def _folds(development: Examples, count: int, seed: int) -> list[np.ndarray]:
@@ -145,10 +165,13 @@ def _plan(
     store: Store, development: Examples, settings: TaskSettings, source: runs.Run | None, folds: int
 ) -> tuple[runs.Manifest, TaskSettings, Reader]:
     rows, chosen, subjects = development.rows, settings.finetune, np.unique(development.subject)
-    tokens = source.network.names.tokens if source else fit_tokens(store, settings)
-    settings = settings.timed_for(store).sized_for(
-        int((rows.step + 1 - development.store.subjects.first_step[rows.subject]).sum())
-    )  # type: ignore[assignment]
+    # Only an out-of-time cohort keeps the later events from shaping the vocabulary.
+    period = development.questions.test_period
+    last = None if period is None else int(period.astype("M8[us]").astype(np.int64)) - 1
+    tokens = source.network.names.tokens if source else fit_tokens(store, settings, last)
+    positions = int((rows.step + 1 - development.store.subjects.first_step[rows.subject]).sum())
+    # A pretrained run's time bins need not lie within this data's span: no hazard is trained here.
+    settings = (settings.read_as(store) if source else settings.timed_for(store)).sized_for(positions)
     train = replace(
         settings.train, weight_decay=chosen.weight_decay, hide_signals=chosen.hide_signals, accumulate=chosen.accumulate
     )
@@ -158,12 +181,10 @@ def _plan(
     batch = chosen.batch or max(min(max(len(rows.step) // 100, 32), 256, fitting), 8)
     direct = settings.history and chosen.method != "probe" if chosen.direct is None else chosen.direct
     settings = replace(settings, finetune=replace(chosen, folds=folds, batch=batch, direct=direct))
-    # Only an out-of-time cohort has kept the later events from shaping the vocabulary.
-    period = development.questions.test_period
-    last = None if period is None else int(period.astype("M8[us]").astype(np.int64)) - 1
     data = {
         "fingerprint": store.fingerprint,
         "simulated": store.simulated or bool(source and source.manifest.data["simulated"]),
+        "origin": runs.origin(),
         "sources": lineage.sources_of(store, subjects, source, last),
         "pretrained": source.folder.resolve().name if source else None,
         "delays": development.questions.delays,
@@ -193,6 +214,8 @@ def _save(
     board: Scoreboard, run: TaskRun, store: Store, examples: Examples, importance: list[Importance], folder: Path
 ) -> TaskResults:
     questions = examples.questions
+    problems = [*(questions.cohort.about["problems"] if questions.cohort else ())]
+    problems += [questions.account()] if questions.dropped.keys() - {CENSORED} else []
     results = TaskResults(
         wardcast=version("wardcast"),
         simulated=store.simulated or run.manifest.data["simulated"],
@@ -204,9 +227,7 @@ def _save(
         across_folds=board.across_folds,
         differences=board.differences,
         importance=importance,
-        cautions=list(
-            dict.fromkeys([*(questions.cohort.about["problems"] if questions.cohort else ()), *board.cautions])
-        ),
+        cautions=list(dict.fromkeys([*problems, *board.cautions])),
     )
     save_task_results(folder, results, pl.concat(board.dumps))
     return results

@@ -14,6 +14,7 @@ from wardcast.records.labels import read_labels
 
 KEYS = ["subject_id", "prediction_time"]
 DEVELOPMENT, TEST = PARTS
+CENSORED = "are censored"  # the one loss that the weights make up for
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Questions:
         return np.datetime64(period) if period else None
 
     def keeping(self, is_kept: pl.Expr | pl.Series | np.ndarray, lost: str) -> "Questions":
-        """Refuses a step that loses the last row, or the last of a class."""
+        """Counts the others as `lost`, and refuses to lose the last row."""
         kept = self.rows.filter(is_kept)
         if len(kept) == len(self.rows):
             return self
@@ -82,7 +83,7 @@ def read_questions(source: Path | pl.DataFrame | Cohort, data: Dataset | None) -
     if cohort is not None:
         if cohort.rows.is_empty():
             raise WardcastError(f"{name} has no rows. {' '.join(cohort.about['problems'])}".strip())
-        return Questions(cohort.rows, name, cohort, {}).keeping(pl.col("weight") > 0, "are censored")
+        return Questions(cohort.rows, name, cohort, {}).keeping(pl.col("weight") > 0, CENSORED)
     assert not isinstance(source, Cohort)
     rows = read_labels(source, data=data).select(*KEYS, "^boolean_value$", weight=1.0)
     if rows.is_empty():

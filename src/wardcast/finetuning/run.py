@@ -1,5 +1,6 @@
 """A fine-tuned run: one network for each fold, the baselines' trees, and how they score new rows."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -97,18 +98,26 @@ def build_network(manifest: runs.Manifest, fold: int) -> TaskNetwork:
 
 def save_task_run(run: TaskRun, trees: dict[str, list[str]], validated: list[np.ndarray]) -> None:
     """Beside its manifest. `validated` has the digests of each fold's validation subjects."""
-    weights = {name: weight.clone() for name, weight in nn.ModuleList(run.networks).state_dict().items()}
-    notes = {"canary": _canary(run.networks).tolist(), "digest": runs.seal(run.folder, weights, {})}
-    runs.write_tensors(run.folder / runs.WEIGHTS, weights, notes)
     runs.write_tensors(run.folder / FOLDS, {str(n): torch.tensor(each) for n, each in enumerate(validated)}, {})
     write_document(run.folder / TREES, "trees", TREES_VERSION, trees)
+    weights = {name: weight.clone() for name, weight in nn.ModuleList(run.networks).state_dict().items()}
+    notes = {"canary": _canary(run.networks).tolist(), "digest": runs.seal(run.folder, weights, {})}
+    files = {name: _digest(run.folder / name) for name in (FOLDS, TREES)}
+    runs.write_tensors(run.folder / runs.WEIGHTS, weights, notes | {"files": files})
 
 
 def load_task_run(folder: Path) -> TaskRun:
     manifest, (weights, notes) = runs.Manifest.load(folder), runs.read_tensors(folder / runs.WEIGHTS)
     networks = [build_network(manifest, fold).eval() for fold in range(manifest.settings["finetune"]["folds"])]
     runs.load_weights(folder, nn.ModuleList(networks), weights, notes, lambda: _canary(networks))
+    for name, digest in notes.get("files", {}).items():
+        if _digest(folder / name) != digest:
+            raise WardcastError(f"{folder / name} is missing, damaged or another run's. Restore it from a copy.")
     return TaskRun(folder, manifest, networks)
+
+
+def _digest(file: Path) -> str | None:
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
 
 
 @torch.no_grad()

@@ -56,6 +56,8 @@ class Trainer(Generic[Feeding]):
     With `averaged_steps`, the weights that are checked and kept are a moving average over about so many steps.
     """
 
+    remedy = "The last checkpoint is kept. Train again with a lower train.learning_rate."
+
     def __init__(
         self, network: Network, feed: Feeding, objective: Lesson, phases: Sequence[Phase], averaged_steps: int = 1
     ) -> None:
@@ -92,10 +94,7 @@ class Trainer(Generic[Feeding]):
             part = self.optimiser.gradient(loss, phase.frozen)
             grad = part if grad is None else grad.add_(part)
             if not (loss + grad.sum()).isfinite():
-                raise WardcastError(
-                    f"The loss is not finite at step {self.step}. The last checkpoint is kept. "
-                    "Train again with a lower train.learning_rate."
-                )
+                raise WardcastError(f"The loss is not finite at step {self.step}. {self.remedy}")
             self.notes["unlogged"].append(dict(zip(terms, losses.tolist(), strict=True)))
         assert grad is not None
         self.optimiser.step(grad, phase.rate_at(step), self.step, phase.frozen)
@@ -117,10 +116,7 @@ class Trainer(Generic[Feeding]):
         self.network.train()
         self.optimiser.weights.copy_(current)
         if not all(map(math.isfinite, losses.values())):
-            raise WardcastError(
-                f"The tuning loss is not finite at step {self.step}. The last checkpoint is kept. "
-                "Train again with a lower train.learning_rate."
-            )
+            raise WardcastError(f"The tuning loss is not finite at step {self.step}. {self.remedy}")
         self.notes["log"].append({"step": self.step, "split": "tuning", **losses})
         best = self.notes["best_loss"]
         has_gained = best == math.inf or loss < best - phase.least_gain * abs(best)

@@ -54,13 +54,15 @@ def require_matches(store: Store, edits: SequenceSettings) -> None:
             raise WardcastError(f"Setting sequence.{key}: it matches no code of this data. Correct it, or remove it.")
 
 
-def fit_tokens(store: Store, settings: Settings) -> list[str]:
-    """The vocabulary, from the training split alone."""
+def fit_tokens(store: Store, settings: Settings, last: int | None = None) -> list[str]:
+    """The vocabulary, from the training split alone, up to any `last` time."""
     if not has_own_tokens(settings):
         return store.codebook["vocabulary"]["tokens"]
     uses, subjects = np.zeros(len(store.code_names), np.int64), store.subjects_in("train")
     for some in np.array_split(subjects, -(-len(subjects) // 1000)):
-        uses += np.bincount(store.events.code[store.events_of(store.steps_of(some))], minlength=len(uses))
+        steps = store.steps_of(some)
+        steps = steps if last is None else steps[store.steps.time[steps] <= last]
+        uses += np.bincount(store.events.code[store.events_of(steps)], minlength=len(uses))
     uses[matching(store, settings.sequence.exclude)] = 0
     if settings.sequence.exclude and not uses.any():
         raise WardcastError("Setting sequence.exclude: it leaves no code to learn from. Narrow it.")

@@ -8,7 +8,7 @@ import numpy as np
 from wardcast.model.settings import TWO_POSITIONS
 from wardcast.store import FAMILIES, HOUR, Codes, Events, Store
 from wardcast.training.settings import SequenceSettings, Settings
-from wardcast.training.spelling import CLS, SEP, VAL, added_tokens, has_own_tokens, matching, token_table
+from wardcast.training.spelling import CLS, SEP, UNKNOWN, VAL, added_tokens, has_own_tokens, matching, token_table
 from wardcast.training.values import Scales
 
 
@@ -68,6 +68,8 @@ def view_of(store: Store, settings: Settings, tokens: list[str]) -> View:
     size = np.bincount(rows.step, minlength=len(owner))
     kept, step_of = np.flatnonzero(size), np.cumsum(size > 0) - 1
     steps = type(store.steps)(*(column[kept] for column in store.steps))
+    # A run that was pretrained without edits has none of the added tokens.
+    numbers = [tokens.index(token if token in tokens else UNKNOWN) for token in added]
     edited = replace(
         store,
         events=Events(*rows[2:]),
@@ -77,9 +79,7 @@ def view_of(store: Store, settings: Settings, tokens: list[str]) -> View:
             step_count=np.bincount(owner[kept], minlength=len(subjects.birth)),
             static_count=np.bincount(owner[rows.step[rows.background]], minlength=len(subjects.birth)),
         ),
-        codes=_with_added(
-            store.codes._replace(tokens=token_table(store, settings, tokens)), list(map(tokens.index, added))
-        ),
+        codes=_with_added(store.codes._replace(tokens=token_table(store, settings, tokens)), numbers),
     )
     return View(edited, step_of)
 
