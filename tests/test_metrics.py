@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, brier_score_loss, log_loss, roc_auc_score
 
 from wardcast import metrics
 
@@ -63,3 +65,55 @@ def test_calibration_bins_have_equal_counts_but_never_split_a_tie():
     curve = metrics.calibration(np.array([0, 0, 1, 0, 1, 1]), np.array([0.1, 0.2, 0.4, 0.5, 0.7, 0.9]), bins=3)
     np.testing.assert_allclose(curve, [(0.15, 0, 2), (0.45, 0.5, 2), (0.8, 1, 2)])
     assert metrics.calibration(np.array([0, 0, 0, 1]), np.full(4, 0.5)) == [(0.5, 0.25, 4)]
+
+
+@pytest.mark.parametrize("decimals", [1, 7])
+def test_weighted_metrics_equal_scikit_learn(decimals):
+    (outcome, risk), weight = forecasts(decimals), np.random.default_rng(0).uniform(1, 9, 400)
+    pairs = {metrics.auroc: roc_auc_score, metrics.auprc: average_precision_score, metrics.brier: brier_score_loss}
+    for ours, theirs in pairs.items():
+        assert ours(outcome, risk, weight) == pytest.approx(theirs(outcome, risk, sample_weight=weight))
+    expected = log_loss(outcome, expit(risk), sample_weight=weight)
+    assert metrics.log_loss(outcome, risk, weight) == pytest.approx(expected)
+    bootstrap, subject = metrics.Bootstrap(25, draws=3), np.arange(400) % 25
+    expected = [roc_auc_score(outcome, risk, sample_weight=weight * counts[subject]) for counts in bootstrap.counts.T]
+    np.testing.assert_allclose(bootstrap.aurocs(outcome, risk, subject, weight), expected)
+
+
+def test_recalibration_is_a_weighted_logistic_regression():
+    (outcome, risk), random = forecasts(7), np.random.default_rng(0)
+    logits, weight = np.stack([risk, random.normal(size=400)]), random.uniform(1, 9, 400)
+    plain = LogisticRegression(C=1e9, tol=1e-10).fit(logits.T, outcome, weight)
+    expected = [*plain.coef_[0], *plain.intercept_]
+    np.testing.assert_allclose(metrics.recalibration(outcome, logits, weight), expected, atol=1e-4)
+    np.testing.assert_allclose(metrics.recalibration(outcome, logits, weight, prior=1e9), [0.5, 0.5, 0], atol=1e-4)
+
+
+def test_a_calibration_bin_is_weighted_but_counts_its_rows():
+    assert metrics.calibration(np.array([0, 1]), np.full(2, 0.5), weight=np.array([1, 3])) == [(0.5, 0.75, 2)]
+
+
+def wins(outcome, score):
+    """(positives, negatives)."""
+    return (np.sign(score[outcome == 1, None] - score[outcome == 0]) + 1) / 2
+
+
+def test_delong_s_error_equals_the_variances_of_all_pairs():
+    outcome, risk = forecasts(1)
+    other = (risk + np.random.default_rng(0).normal(0, 0.3, 400)).round(1)
+    for scores, pairs in (([risk], wins(outcome, risk)), ([risk, other], wins(outcome, risk) - wins(outcome, other))):
+        variance = sum(side.var(ddof=1) / len(side) for side in (pairs.mean(axis=0), pairs.mean(axis=1)))
+        assert metrics.delong_sd(outcome, scores, np.arange(400)) == pytest.approx(variance**0.5)
+
+
+def test_repeating_a_subject_s_rows_does_not_narrow_delong_s_error():
+    outcome, risk = forecasts(1)
+    once, thrice = (metrics.delong_sd(outcome.repeat(n), [risk.repeat(n)], np.arange(400).repeat(n)) for n in (1, 3))
+    assert thrice == pytest.approx(once)
+
+
+def test_with_weights_and_mixed_subjects_delong_s_error_is_the_bootstrap_s():
+    (outcome, risk), subject = forecasts(7, rows=2000), np.arange(2000) // 4
+    weight = np.random.default_rng(0).uniform(1, 9, 2000)
+    draws = metrics.Bootstrap(500).aurocs(outcome, risk, subject, weight)
+    assert metrics.delong_sd(outcome, [risk], subject, weight) == pytest.approx(draws.std(), rel=0.08)
