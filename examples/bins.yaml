@@ -2,7 +2,7 @@
 description: Does the best number of bins grow as a power of the size of the data?
 
 data:  # one data set for each size
-  shift: {synth: shift, subjects: &sizes [1500, 5000, 15000, 45000], parameters: {negative_mean: 0.45, positive_mean: 0.55}}
+  shift: {synth: shift, subjects: &sizes [1000, 3000, 10000, 30000], parameters: {negative_mean: 0.45, positive_mean: 0.55}}
   addition: {synth: addition, subjects: *sizes}
 
 settings:
@@ -24,7 +24,6 @@ arms:
   bins-16: {encoding.bins: 16}
   bins-32: {encoding.bins: 32}
   bins-64: {encoding.bins: 64}
-  bins-128: {encoding.bins: 128}
 
 seeds: [0, 1, 2]
 

@@ -235,3 +235,9 @@ def test_more_layers_cannot_be_frozen_than_there_are(data, tmp_path):
     with pytest.raises(WardcastError, match="the backbone has only 1"):
         tune(data, tmp_path / "run", {"finetune.frozen_layers": 2})
     assert not list(tmp_path.iterdir())
+
+
+def test_with_every_step_a_position_partway_through_a_record_learns_the_label(data, tmp_path):
+    run = tune(data, tmp_path / "run", ONE_FOLD | {"finetune.every_step": 2, "max_steps": 50})
+    losses = [entry["every_step"] for entry in run.log() if entry["split"] == "train"]
+    assert np.mean(losses[-5:]) < 0.55 < np.mean(losses[:3])  # one in three, guessed blindly, costs 0.64

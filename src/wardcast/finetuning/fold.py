@@ -49,9 +49,15 @@ class LabelObjective:
     def __call__(
         self, batch: Batch, carried: Sequence[Carried], phase: Phase, step: int
     ) -> tuple[dict[str, Term], list[Carried]]:
-        logits = self.network.logits(batch.inputs, batch.clocks) + self.shift
+        state = self.network.states(batch.inputs)
+        logits = self.network.logits(batch.inputs, batch.clocks, state) + self.shift
         outcome, weight = (torch.from_numpy(each[batch.rows]).float() for each in (self.outcome, self.loss_weight))
         terms = {"label": Term(binary_cross_entropy_with_logits(logits, outcome, weight, reduction="sum"), len(logits))}
+        if self.network.step_head is not None:  # each record counts alike, however long
+            record = batch.inputs.starts.flatten().cumsum(0) - 1
+            early, share = self.network.step_head(state)[:, 0] + self.shift, (weight / record.bincount())[record]
+            total = binary_cross_entropy_with_logits(early, outcome[record], share, reduction="sum")
+            terms["every_step"] = Term(total, len(logits))
         if (history := self.network.embedding.history) is not None:
             terms["history_sparsity"] = Term(history.sparsity(), 1)
         return terms, list(carried)
@@ -83,7 +89,7 @@ def fit_fold(
     steps = min(chosen.epochs * epoch, (settings.max_steps or chosen.epochs * epoch) // between * between)
 
     network.begin_at(float(np.average(outcome[train], weights=weight[train])))
-    weights = {"label": 1.0, "history_sparsity": chosen.history_sparsity}
+    weights = {"label": 1.0, "every_step": chosen.every_step, "history_sparsity": chosen.history_sparsity}
     whole = Phase(
         steps,
         WARMUP_STEPS,

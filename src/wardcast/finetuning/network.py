@@ -40,6 +40,7 @@ class TaskNetwork(Network):
         self.head = nn.Sequential(
             *([] if is_linear else layers), nn.Linear(pooled + CLOCKS if is_linear else hidden, 1)
         )
+        self.step_head = nn.Linear(width, 1) if chosen.every_step else None
         self.direct = direct
         self.register_buffer("moments", torch.ones(2, pooled))
         self.register_buffer("line", torch.zeros(3 if direct else 2))
@@ -50,10 +51,15 @@ class TaskNetwork(Network):
         weight, bias = self.head[-1].parameters()
         weight.zero_()
         bias.fill_(log_odds(rate))
+        if self.step_head is not None:
+            self.step_head.bias.fill_(log_odds(rate))
 
-    def embed(self, inputs: Inputs) -> Tensor:
+    def states(self, inputs: Inputs) -> Tensor:
+        return self(inputs, self.backbone.initial_state(len(inputs.starts)))[0].state
+
+    def embed(self, inputs: Inputs, state: Tensor | None = None) -> Tensor:
         """(records, features), for whole records that are packed end to end."""
-        state = self(inputs, self.backbone.initial_state(len(inputs.starts)))[0].state
+        state = self.states(inputs) if state is None else state
         record = inputs.starts.flatten().cumsum(0) - 1
         lengths = record.bincount()
         if self.gru is not None:
@@ -65,9 +71,9 @@ class TaskNetwork(Network):
         mean = torch.zeros_like(last).index_add(0, record, state) / lengths[:, None]
         return mean if self.pooling == "mean" else torch.cat([last, mean], 1)
 
-    def logits(self, inputs: Inputs, clocks: Tensor) -> Tensor:
+    def logits(self, inputs: Inputs, clocks: Tensor, state: Tensor | None = None) -> Tensor:
         """The features are standardised, as one that is a mean over a long record varies little between records."""
-        features = self.embed(inputs)
+        features = self.embed(inputs, state)
         if self.gru is None:
             is_sample = self.training and len(features) >= FEWEST_RECORDS
             variance, mean = torch.var_mean(features, 0) if is_sample else self.moments

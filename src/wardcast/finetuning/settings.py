@@ -27,6 +27,7 @@ class Tuning:
     learning_rate: float = bounded(2e-3, gt=0, le=1)
     weight_decay: float = bounded(0.1, ge=0, le=10)
     hide_signals: float = bounded(0.3, ge=0, lt=1)
+    every_step: float = bounded(0.0, ge=0, le=100)  # the weight of predicting the label at each position too
     history_sparsity: float = bounded(1e-3, ge=0)
     context: int = bounded(1024, ge=8, le=65_536)  # positions that a causal backbone reads
     baselines: bool = True
