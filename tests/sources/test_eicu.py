@@ -195,6 +195,13 @@ def test_microbiology_has_one_row_per_stay_time_and_site(extracted, stays, demo)
     assert found["micro_specimen_id"].is_unique().all()
 
 
+def test_each_unit_stay_has_its_hospital_as_its_site(extracted, demo):
+    hospitals = {int(row["patientunitstayid"]): row["hospitalid"] for row in rows_of(demo / "patient.csv.gz")}
+    found = pl.read_parquet(extracted[0] / "sidecars/sites.parquet")
+    assert dict(found.select("hadm_id", "site").rows()).items() <= hospitals.items()
+    assert len(found) > 0.99 * len(hospitals) and not found["time"].null_count()
+
+
 def as_times(values):
     return np.where(values < NEVER, values.astype("datetime64[us]"), np.datetime64("NaT")).tolist()
 

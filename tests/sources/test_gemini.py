@@ -194,6 +194,8 @@ def test_subjects_are_hashed_and_each_visit_has_its_hospital(dirty):
     assert sorted(visits.rows()) == [(1, first), (2, first), (3, second)]
     hospitals = pl.read_parquet(dirty[0] / "metadata/hadm_id_hospital.parquet")
     assert sorted(hospitals.select("hadm_id", "hospital_num").rows()) == [(1, "101"), (2, "102"), (3, "101")]
+    sites = pl.read_parquet(dirty[0] / "sidecars/sites.parquet")
+    assert sites.filter(subject_id=first).sort("time")["site"].to_list() == ["101", "102"]
 
 
 def test_every_row_is_accounted_for(dirty):

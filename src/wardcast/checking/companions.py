@@ -17,6 +17,7 @@ SIDECARS: dict[str, tuple[dict[str, str | None], dict[str, str | None]]] = {
     "antibiotic_orders": ({"time": "timestamps", "drug": "text"}, {"stoptime": "timestamps", "route": "text"}),
     "notes": ({"note_id": None, "text": "text"}, {"charttime": "timestamps", "storetime": "timestamps"}),
     "note_embeddings": ({"note_id": None, "embedding": "vectors"}, {}),
+    "sites": ({"site": None}, {"time": "timestamps"}),
 }
 LABEL_FAULTS = {
     "repeated": "{} rows repeat another's subject and time. Keep one of each.",

@@ -71,6 +71,8 @@ tables:
         where: unit_start IS NOT NULL AND dischargeweight IS NOT NULL
         time: *unit_end
         value: dischargeweight
+    sidecars:
+      - {name: sites, where: hospitalid IS NOT NULL, times: {time: *unit_start}, columns: {site: hospitalid}}
 
   unit_stays:
     file: patient

@@ -18,6 +18,11 @@ tables:
         distinct: true
     sidecars:
       - {name: metadata/hadm_id_hospital, columns: [hospital_num], one_per: hadm_id}
+      - name: sites
+        where: hospital_num IS NOT NULL
+        times: {time: admission_date_time}
+        columns: {site: hospital_num}
+        one_per: hadm_id
 
   derived_variables:
     file: derived_variables_subset
