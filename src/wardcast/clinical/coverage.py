@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from wardcast.clinical.definitions import Alert, Definition, Leg, Mapping, Registry
+from wardcast.clinical.meanings import Meanings
 from wardcast.clinical.wording import listed, readable, subject_of
 
 SIDECARS = {"culture": "microbiology", "antibiotic": "antibiotic_orders"}  # roles that a sidecar's rows have
@@ -49,6 +50,23 @@ def coverage(registry: Registry, mapping: Mapping, present: Collection[str]) -> 
         alerts_missing={name: why for name, why in alerts.items() if why},
         legs_missing={name: reasons for name, reasons in legs.items() if reasons},
     )
+
+
+def present_in(meanings: Meanings, registry: Registry) -> set[str]:
+    """The signals and the roles that some of the codes have."""
+    signals = {f"signal:{name}" for place, name in enumerate(registry.signals) if place in meanings.signal}
+    return signals | {f"role:{role}" for role, has in meanings.roles.items() if has.any()}
+
+
+def score_gaps(
+    name: str, registry: Registry, mapping: Mapping, present: Collection[str]
+) -> tuple[bool, list[str], list[str]]:
+    """Whether the score can be had; its parts that lack all their legs; and those that lack some."""
+    judge = _Judge(registry, mapping, present)
+    lost = {part: [bool(judge.leg(leg)) for leg in legs] for part, legs in registry.scores[name].parts.items()}
+    missing = [part for part, legs in lost.items() if all(legs)]
+    incomplete = [part for part, legs in lost.items() if any(legs) and not all(legs)]
+    return not judge.channel(f"score:{name}"), missing, incomplete
 
 
 def scores_of(concept: str, registry: Registry) -> list[str]:

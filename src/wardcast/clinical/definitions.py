@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -52,6 +52,8 @@ Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
 Count = Annotated[int, BeforeValidator(_not_yes_or_no)]
 Hours = Annotated[Number, Field(gt=0, le=1e6), BeforeValidator(as_hours)]
 CodeSystem = Literal["icd", "atc"]
+Bedside = Literal["news2", "qsofa", "sofa"]  # the scores that a store keeps, as baselines
+BEDSIDE: tuple[Bedside, ...] = get_args(Bedside)
 
 
 class Definition(BaseModel):
@@ -81,6 +83,7 @@ class Signal(Definition):
     usual: tuple[Number | None, Number | None] = (None, None)
     convert: dict[str, Conversion] = {}
     may_be_fraction: bool = False
+    vital: bool = False  # taken at the bedside, and not in a laboratory
 
     @model_validator(mode="after")
     def lowest_comes_first(self) -> Self:
@@ -284,6 +287,7 @@ class Mapping(Definition):
     no_unit: str | None = None
     item_units: dict[str, str] = {}
     codes: dict[str, dict[str, str]] = {}  # by signal: whole codes, each with its unit
+    vitals: CodePattern | None = None  # the measurements that are taken at the bedside, besides the `vital` signals
     drug_item: Pattern | None = None
     drug_items: dict[str, Names] = {}
     infusions: Infusions | None = None

@@ -44,11 +44,12 @@ class Meanings:
         return signal, value
 
 
-def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meanings:
-    def matches(pattern: str) -> np.ndarray:
-        search = re.compile(pattern).search
-        return np.fromiter((search(code) is not None for code in codes), bool, len(codes))
+def matches(pattern: str, codes: Sequence[str]) -> np.ndarray:
+    search = re.compile(pattern).search
+    return np.fromiter((search(code) is not None for code in codes), bool, len(codes))
 
+
+def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meanings:
     family = np.full(len(codes), FAMILIES.index("other"), np.int8)
     text, drug_classes = pl.Series(codes, dtype=pl.String), np.zeros(len(codes), np.int64)
     for name, pattern in reversed(registry.families.items()):
@@ -58,7 +59,7 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
         drug_classes[is_drug & text.str.contains(f"(?i){pattern}").to_numpy()] |= 1 << bit
     for bit, name in enumerate(registry.drug_classes):
         if mapping.drug_item and (items := mapping.drug_items.get(name)):
-            drug_classes[matches(mapping.drug_item.replace("{item}", f"({'|'.join(items)})"))] |= 1 << bit
+            drug_classes[matches(mapping.drug_item.replace("{item}", f"({'|'.join(items)})"), codes)] |= 1 << bit
 
     meanings = Meanings(
         signal=np.full(len(codes), -1, np.int16),
@@ -68,10 +69,10 @@ def resolve(codes: Sequence[str], registry: Registry, mapping: Mapping) -> Meani
         may_be_fraction=np.zeros(len(codes), bool),
         family=family,
         drug_classes=drug_classes,
-        roles={role: matches(pattern) for role, pattern in mapping.role_patterns(registry).items()},
+        roles={role: matches(pattern, codes) for role, pattern in mapping.role_patterns(registry).items()},
     )
     for role in ("birth", "death"):  # MEDS reserves these codes, whatever a mapping lists
-        meanings.roles[role] |= matches(f"^MEDS_{role.upper()}(//|$)")
+        meanings.roles[role] |= matches(f"^MEDS_{role.upper()}(//|$)", codes)
     for course in registry.courses.values():
         if course.vasopressor and course.start in meanings.roles:
             meanings.roles["vasopressor_start"] = (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardcast.clinical.definitions import Concept, Leg, Mapping, Registry
+from wardcast.clinical.definitions import BEDSIDE, Concept, Leg, Mapping, Registry
 from wardcast.clinical.folds import concepts, infection, legs, measures, scores
 from wardcast.clinical.folds.readings import Readings
 from wardcast.store import HOUR, ConceptFlag
@@ -32,17 +32,26 @@ class Labelled(NamedTuple):
 
 
 class Rules:
-    """`channels` numbers all that a rule can read, the signals first. `is_read` marks those that one does."""
+    """`channels` numbers all that a rule can read, the signals first. `is_read` marks those that one does.
 
-    def __init__(self, registry: Registry, mapping: Mapping, names: Sequence[str]) -> None:
+    A bedside score that no rule reads is worked out only with `bedside`.
+    """
+
+    def __init__(self, registry: Registry, mapping: Mapping, names: Sequence[str], *, bedside: bool = False) -> None:
         self.registry, self.mapping, self.courses = registry, mapping, list(registry.courses)
         purposed = [_purposed(registry, name) for name in names]
         concept_legs = [leg for own in purposed for leg, _ in own]
-        scored = [(score, leg) for score in registry.scores.values() for part in score.parts.values() for leg in part]
+        needed = {*infection.INPUTS, *(channel for leg in concept_legs for channel in leg.channels)}
+        self.assessed = {
+            name: score
+            for name, score in registry.scores.items()
+            if bedside or name not in BEDSIDE or f"score:{name}" in needed
+        }
+        scored = [(score, leg) for score in self.assessed.values() for part in score.parts.values() for leg in part]
         read = [*measures.INPUTS, *infection.INPUTS, *(f"course:{name}" for name in self.courses)]
         read += [channel for leg in [*concept_legs, *(leg for _, leg in scored)] for channel in leg.channels]
         made = [f"signal:{name}" for name in (*registry.signals, *measures.OUTPUTS, infection.OUTPUT)]
-        ordered = dict.fromkeys([*made, *(f"score:{name}" for name in registry.scores), *read])
+        ordered = dict.fromkeys([*made, *(f"score:{name}" for name in self.assessed), *read])
         self.channels = {name: number for number, name in enumerate(ordered)}
         self.is_read = np.isin(list(ordered), read)
 
@@ -93,6 +102,10 @@ class Rules:
         state = RuleState(measured, score_legs, scored, infected, concept_legs, flagged)
         return Labelled(flags, running, readings), state
 
+    def bedside_scores(self, labelled: Labelled) -> np.ndarray:
+        """(steps, BEDSIDE): each score's latest assessment in the visit, and 0 before the first."""
+        return scores.latest(labelled.readings, self._places([f"score:{name}" for name in BEDSIDE]), len(BEDSIDE))
+
     def course_bits(self, names: Sequence[str]) -> int:
         return sum(1 << self.courses.index(name) for name in set(names))
 
@@ -100,7 +113,7 @@ class Rules:
         return np.array([inputs.index(name) if name in inputs else -1 for name in self.channels], np.int64)
 
     def _score_table(self) -> scores.ScoreTable:
-        every = list(self.registry.scores.values())
+        every = list(self.assessed.values())
         rows = [
             (n, part, leg)
             for n, score in enumerate(every)
@@ -120,7 +133,7 @@ class Rules:
             keeps_worst=np.array([score.reading == "worst" for score in every]),
             fewest_parts=np.array([score.fewest_parts for score in every], np.int64),
             across_visits=np.array([score.across_visits for score in every]),
-            first_output=self.channels[f"score:{next(iter(self.registry.scores))}"],
+            first_output=self.channels[f"score:{next(iter(self.assessed))}"],
         )
 
     def _concept_table(self, rules: list[Concept], sizes: list[int], purpose: np.ndarray) -> concepts.ConceptTable:

@@ -77,3 +77,36 @@ scores:
     across_visits: true
     parts: {coagulation: *coagulation, liver: *liver, kidney: [*kidney_1, *kidney_2, *kidney_3, *kidney_4]}
     source: SOFA's laboratory parts, as the baseline of Sepsis-3
+  news2:
+    hours: 12
+    parts:
+      resp_rate:
+        - {signal: resp_rate, at_most: 11}
+        - {signal: resp_rate, at_least: 21, points: 2}
+        - {signal: resp_rate, at_most: 8, points: 3}
+        - {signal: resp_rate, at_least: 25, points: 3}
+      spo2:
+        - {signal: spo2, at_most: 95}
+        - {signal: spo2, at_most: 93, points: 2}
+        - {signal: spo2, at_most: 91, points: 3}
+      oxygen: [{signal: fio2, above: 21, points: 2}, {course: ventilation, points: 2}]
+      systolic:
+        - {signal: &systolic [sbp_noninvasive, sbp_arterial], at_most: 110}
+        - {signal: *systolic, at_most: 100, points: 2}
+        - {signal: *systolic, at_most: 90, points: 3}
+        - {signal: *systolic, at_least: 220, points: 3}
+      pulse:
+        - {signal: heart_rate, at_most: 50}
+        - {signal: heart_rate, at_least: 91}
+        - {signal: heart_rate, at_least: 111, points: 2}
+        - {signal: heart_rate, at_most: 40, points: 3}
+        - {signal: heart_rate, at_least: 131, points: 3}
+      consciousness: {signal: gcs, below: 15, points: 3}
+      temperature:
+        - {signal: temperature, at_most: 36}
+        - {signal: temperature, at_least: 38.1}
+        - {signal: temperature, at_least: 39.1, points: 2}
+        - {signal: temperature, at_most: 35, points: 3}
+    source: >-
+      Royal College of Physicians, National Early Warning Score 2, 2017, with SpO2 scale 1. A GCS below 15 stands in for
+      any ACVPU level but alert, and an FiO2 above 21% or ventilation for supplemental oxygen

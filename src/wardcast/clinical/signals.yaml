@@ -1,22 +1,24 @@
 # Signals are keyed by LOINC and held in one unit each. `plausible` drops sentinels and slips; its ends are kept.
 # `usual` is where history counts low and high readings; it labels nothing.
 signals:
-  heart_rate: {loinc: 8867-4, unit: /min, plausible: [1, 300], usual: [60, 100]}
-  resp_rate: {loinc: 9279-1, unit: /min, plausible: [1, 70], usual: [10, 22]}
-  spo2: {loinc: 59408-5, unit: "%", plausible: [1, 100], usual: [92, null]}
-  temperature: {loinc: 8310-5, unit: C, plausible: [10, 50], usual: [36, 38], convert: {F: {add: -32, divide: 1.8}}}
-  sbp_noninvasive: {loinc: 76534-7, unit: mmHg, plausible: [1, 400], usual: [90, 140]}
-  dbp_noninvasive: {loinc: 76535-4, unit: mmHg, plausible: [1, 300], usual: [50, 90]}
-  map_noninvasive: {loinc: 76536-2, unit: mmHg, plausible: [1, 300], usual: [65, 110]}
-  sbp_arterial: {loinc: 8480-6, unit: mmHg, plausible: [1, 400], usual: [90, 140]}
-  dbp_arterial: {loinc: 8462-4, unit: mmHg, plausible: [1, 300], usual: [50, 90]}
-  map_arterial: {loinc: 8478-0, unit: mmHg, plausible: [1, 300], usual: [65, 110]}
+  heart_rate: {loinc: 8867-4, unit: /min, plausible: [1, 300], usual: [60, 100], vital: true}
+  resp_rate: {loinc: 9279-1, unit: /min, plausible: [1, 70], usual: [10, 22], vital: true}
+  spo2: {loinc: 59408-5, unit: "%", plausible: [1, 100], usual: [92, null], vital: true}
+  temperature:
+    {loinc: 8310-5, unit: C, plausible: [10, 50], usual: [36, 38], convert: {F: {add: -32, divide: 1.8}}, vital: true}
+  sbp_noninvasive: {loinc: 76534-7, unit: mmHg, plausible: [1, 400], usual: [90, 140], vital: true}
+  dbp_noninvasive: {loinc: 76535-4, unit: mmHg, plausible: [1, 300], usual: [50, 90], vital: true}
+  map_noninvasive: {loinc: 76536-2, unit: mmHg, plausible: [1, 300], usual: [65, 110], vital: true}
+  sbp_arterial: {loinc: 8480-6, unit: mmHg, plausible: [1, 400], usual: [90, 140], vital: true}
+  dbp_arterial: {loinc: 8462-4, unit: mmHg, plausible: [1, 300], usual: [50, 90], vital: true}
+  map_arterial: {loinc: 8478-0, unit: mmHg, plausible: [1, 300], usual: [65, 110], vital: true}
   # Charts mix 0.4 with 40 under one item, so the value decides. Between 1 and 20 it is a flow rate, and is dropped.
-  fio2: {loinc: 3150-0, unit: "%", plausible: [20, 100], usual: [null, 50], may_be_fraction: true, convert: {fraction: {}}}
-  gcs_eye: {loinc: 9267-6, unit: score, plausible: [1, 4], usual: [4, null]}
-  gcs_verbal: {loinc: 9270-0, unit: score, plausible: [1, 5], usual: [5, null]}
-  gcs_motor: {loinc: 9268-4, unit: score, plausible: [1, 6], usual: [6, null]}
-  urine_output: {loinc: 9187-6, unit: mL, plausible: [0, 10000], usual: [30, null]}
+  fio2:
+    {loinc: 3150-0, unit: "%", plausible: [20, 100], usual: [null, 50], may_be_fraction: true, convert: {fraction: {}}, vital: true}
+  gcs_eye: {loinc: 9267-6, unit: score, plausible: [1, 4], usual: [4, null], vital: true}
+  gcs_verbal: {loinc: 9270-0, unit: score, plausible: [1, 5], usual: [5, null], vital: true}
+  gcs_motor: {loinc: 9268-4, unit: score, plausible: [1, 6], usual: [6, null], vital: true}
+  urine_output: {loinc: 9187-6, unit: mL, plausible: [0, 10000], usual: [30, null], vital: true}
   creatinine: {loinc: 2160-0, unit: mg/dL, plausible: [0.1, 28.3], usual: [0.5, 1.5], convert: {umol/L: {divide: 88.42}}}
   bun: {loinc: 3094-0, unit: mg/dL, plausible: [1, 280], usual: [7, 25], convert: {mmol/L: {multiply: 2.801}}}
   lactate: {loinc: 32693-4, unit: mmol/L, plausible: [0.1, 35], usual: [null, 2], convert: {mg/dL: {divide: 9.008}}}
@@ -56,14 +58,15 @@ signals:
     {loinc: 10839-9, unit: ng/mL, plausible: [0, 1000], usual: [null, 0.04], convert: {ng/L: {divide: 1000}, ug/L: {}}}
   nt_probnp: {loinc: 33762-6, unit: pg/mL, plausible: [1, 200000], usual: [null, 300], convert: {ng/L: {}}}
   crp: {loinc: 1988-5, unit: mg/L, plausible: [0, 1000], usual: [null, 10], convert: {mg/dL: {multiply: 10}}}
-  etco2: {loinc: 19891-1, unit: mmHg, plausible: [1, 150], usual: [30, 45]}
+  etco2: {loinc: 19891-1, unit: mmHg, plausible: [1, 150], usual: [30, 45], vital: true}
   sao2: {loinc: 2708-6, unit: "%", plausible: [1, 100], usual: [92, null]}
   bilirubin_direct:
     {loinc: 1968-7, unit: mg/dL, plausible: [0.01, 60], usual: [null, 0.3], convert: {umol/L: {divide: 17.1}}}
   fibrinogen: {loinc: 3255-7, unit: mg/dL, plausible: [10, 2500], usual: [150, 400], convert: {g/L: {multiply: 100}}}
-  gcs_total: {loinc: 9269-2, unit: score, plausible: [3, 15], usual: [15, null]}
-  weight: {loinc: 29463-7, unit: kg, plausible: [20, 400], convert: &weights {lb: {multiply: 0.45359237}, g: {divide: 1000}}}
-  admission_weight: {unit: kg, plausible: [20, 400], convert: *weights}
+  gcs_total: {loinc: 9269-2, unit: score, plausible: [3, 15], usual: [15, null], vital: true}
+  weight:
+    {loinc: 29463-7, unit: kg, plausible: [20, 400], convert: &weights {lb: {multiply: 0.45359237}, g: {divide: 1000}}, vital: true}
+  admission_weight: {unit: kg, plausible: [20, 400], convert: *weights, vital: true}
 
 # Other spellings of a unit. Letter case and spaces never matter.
 unit_spellings:

@@ -17,7 +17,7 @@ from wardcast.tokens.vocabulary import UNKNOWN
 class Encoder:
     def __init__(self, book: Codebook, found: Survey, data: Dataset, splits: list[str]) -> None:
         found = with_their_code(found) if book.is_registry else found
-        self.labeller = Labeller(book, found, data)
+        self.labeller = Labeller(book, found, data, bedside=True)
         self.subjects = data.splits.join(data.groups, on="subject_id").with_columns(
             pl.col("split").cast(pl.Enum(splits)).to_physical().cast(pl.Int32)
         )
@@ -37,9 +37,10 @@ class Encoder:
         listed = pl.DataFrame({"subject_id": chart.subject_id})
         listed = listed.join(self.subjects, on="subject_id", how="left", maintain_order="left")
         visit = np.where(visit >= 0, visit + written["visits"], -1)
+        bedside = labeller.bedside_scores(labels)
         tables = {
             "events": Events(code, signal, value),
-            "steps": Steps(time, offsets[:-1] + written["events"], np.diff(offsets), visit, labels.flags),
+            "steps": Steps(time, offsets[:-1] + written["events"], np.diff(offsets), visit, labels.flags, bedside),
             "subjects": Subjects(
                 subject_id=chart.subject_id,
                 group=listed["group_id"].to_numpy(),

@@ -24,13 +24,16 @@ class Labels(NamedTuple):
     chart: Chart
     flags: np.ndarray  # (the chart's steps, concepts)
     evidence: Evidence
+    place: np.ndarray  # of the chart's steps among the evidence's
 
 
 class Labeller:
-    def __init__(self, book: Rulebook, found: Survey, data: Dataset, meanings: Meanings | None = None) -> None:
+    def __init__(
+        self, book: Rulebook, found: Survey, data: Dataset, meanings: Meanings | None = None, *, bedside: bool = False
+    ) -> None:
         self.book, self.code_type = book, pl.Enum(found.codes)
         self.meanings = meanings or meanings_of(found, book.registry, book.mapping)
-        self.rules = Rules(book.registry, book.mapping, book.concepts)
+        self.rules = Rules(book.registry, book.mapping, book.concepts, bedside=bedside)
         self.data_end = data_end(data, found, self.meanings, book.records.timescale)
         self.roles = RoleReader(self.rules, self.meanings, data)
         self.reads_text = bool(self.roles.texts)
@@ -48,7 +51,11 @@ class Labeller:
         evidence = Evidence(
             chart.timeline, stays, labelled, self.book.concepts, summary, times_of, self.data_end, self.book.is_registry
         )
-        return Labels(chart, labelled.flags if len(place) == len(labelled.flags) else labelled.flags[place], evidence)
+        flags = labelled.flags if len(place) == len(labelled.flags) else labelled.flags[place]
+        return Labels(chart, flags, evidence, place)
+
+    def bedside_scores(self, labels: Labels) -> np.ndarray:
+        return self.rules.bedside_scores(labels.evidence.labelled)[labels.place]
 
     def outcomes(self, labels: Labels) -> Outcomes:
         return outcome_table(self.book.outcomes, self.rules, labels.evidence)

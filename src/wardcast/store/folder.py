@@ -13,7 +13,7 @@ from wardcast.files import read_document, write_document
 from wardcast.store.tables import NEVER, Codes, Events, Outcomes, Steps, Subjects, Visits, ranges
 
 MARKER = "store.json"
-VERSION = 3
+VERSION = 4
 DIGESTED_VALUES = 8
 SPLIT_NAMES = {
     "train": ("train", "training"),

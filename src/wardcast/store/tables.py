@@ -61,6 +61,7 @@ class Steps(NamedTuple):
     size: np.ndarray
     visit: np.ndarray  # row of Visits and Outcomes, or -1 between visits
     concepts: np.ndarray  # (steps, concepts) of ConceptFlag; targets, never inputs
+    bedside: np.ndarray  # (steps, bedside scores) as they stood; baselines, never inputs
 
 
 class Subjects(NamedTuple):

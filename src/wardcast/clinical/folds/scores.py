@@ -79,3 +79,19 @@ def _advance(
         offsets[step + 1] = count
     state.visit[0] = current
     return offsets, channel, value
+
+
+@njit(cache=True, nogil=True)
+def latest(readings: Readings, column_of: np.ndarray, columns: int) -> np.ndarray:
+    """(steps, columns): the visit's latest value on each channel that has a column, else 0. It takes whole records."""
+    _, starts, visits, bounds, channels, values = readings
+    totals, standing, current = np.empty((len(starts), columns), np.int16), np.zeros(columns, np.int16), -1
+    for step in range(len(starts)):
+        if starts[step] or (visits[step] >= 0 and visits[step] != current):
+            current, standing[:] = visits[step], 0
+        for row in range(bounds[step], bounds[step + 1]):
+            if column_of[channels[row]] >= 0:
+                standing[column_of[channels[row]]] = values[row]
+        for column in range(columns):
+            totals[step, column] = standing[column] if visits[step] >= 0 else 0
+    return totals

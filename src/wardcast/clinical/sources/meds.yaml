@@ -2,6 +2,7 @@
 # `measurement` picks the item and its unit out of a code. An item is looked up in `items`, then as a LOINC code.
 measurement: ^LOINC/(?P<item>[\d-]+)(//(?P<unit>.+))?$
 no_unit: UNK
+vitals: ^(VITALS|GCS|URINE_OUTPUT|SUBJECT_FLUID_OUTPUT)(/|$)
 roles:
   birth: ^MEDS_BIRTH(//|$)
   death: ^(MEDS_DEATH|(HOSPITAL_)?DISCHARGE//(?i:died|dead|death|deceased|expired))(//|$)

@@ -2,6 +2,8 @@ measurement: ^(LAB(//RESULT)?|SUBJECT_FLUID_OUTPUT)//(?P<item>\d+)//(?P<unit>.+)
 # MIMIC-IV leaves the unit of scores, ratios and some rows blank. An item has one unit, listed here if it needs converting.
 no_unit: UNK
 item_units: {"223761": F}
+# The ICU chart's item ids have six digits, and the laboratory's five.
+vitals: ^(LAB//\d{6}|SUBJECT_FLUID_OUTPUT)//
 has_cultures: true
 # ICU infusions only: orders and ward charts also name these drugs for nasal sprays and local anaesthesia.
 infusions:
