@@ -65,6 +65,7 @@ def operating_point(
         flagged=int(is_counted.sum()),
         true_flags=int(is_true.sum()),
         flagged_subjects=len(np.unique(person[is_counted])),
+        warned_subjects=len(np.unique(person[is_true])),
         alerts=alerts,
         alerts_per_100_days=100 * alerts / days if days else None,
         onsets=len(np.unique(visit[is_positive])),
@@ -92,4 +93,6 @@ def decision_curve(question: Question, scorer: str, outcome: np.ndarray, risk: n
                 net_benefit_of_all=truth.mean() - (1 - truth.mean()) * odds,
             )
         )
-    return DecisionCurve(**question._asdict(), scorer=scorer, points=points)
+    return DecisionCurve(
+        **question._asdict(), scorer=scorer, rows=len(truth), positives=int(truth.sum()), points=points
+    )

@@ -54,6 +54,7 @@ def evaluate_alerts(bench: Bench) -> tuple[Results, pl.DataFrame]:
         **bench.stamp(),
         **more,
         cells=board.cells,
+        bedside=scorers.bedside,
         differences=board.differences(),
         means=board.means(
             [first_day, bench.horizons] if 0 < len(first_day) < len(bench.horizons) else [bench.horizons]

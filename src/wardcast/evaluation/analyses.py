@@ -26,6 +26,6 @@ def _saved(result: Result, folder: Path) -> Result:
 ANALYSES: dict[str, tuple[type[Result], Callable[[Bench, Path], Result]]] = {
     "alerts": (Results, _alerts),
     "ablation": (Ablation, lambda bench, folder: _saved(ablate(bench), folder)),
-    "missingness": (Missingness, lambda bench, folder: _saved(degrade(bench), folder)),
+    "missingness": (Missingness, lambda bench, folder: _saved(degrade(bench, folder), folder)),
     "notes": (NotesProbe, lambda bench, folder: _saved(probe_notes(bench), folder)),
 }

@@ -20,6 +20,7 @@ from wardcast.store import Store
 
 VERSION = 1
 MOST_TRAINING_ROWS, MOST_TUNING_ROWS, FEWEST_ROWS = 1_000_000, 200_000, 50
+TOO_FEW = "the training or tuning split has too few rows, or only one outcome"
 RISKS: dict[str, Callable[[str, np.ndarray], np.ndarray]] = {"gbm": tree_risks, "logistic": logistic_risks}
 
 
@@ -93,6 +94,13 @@ class Baselines:
             content = self.key | {"fits": dict(sorted(fits.items()))}
             write_document(self.run / "baselines" / f"{scorer}.json", scorer, VERSION, content)
 
+    def refitting(self, questions: list[Question]) -> tuple[Fitting, dict[Question, Fitted]]:
+        """For an analysis that fits the GBM anew: the rows to fit on, and the GBM of each question that has one."""
+        if self.fitting is None:
+            raise WardcastError(f"This analysis refits the GBM. Give it the data that {self.run} was trained on.")
+        self.prepare("gbm", questions)
+        return self.fitting, {question: fit for question in questions if (fit := self.fit_of("gbm", question))}
+
     def fit_of(self, scorer: str, question: Question) -> Fitted | None:
         return self.fits[scorer].get(str(question))
 
@@ -101,7 +109,7 @@ class Baselines:
         if (fit := self.fit_of(scorer, question)) is not None:
             return RISKS[scorer](fit.model, panel)
         if str(question) in self.fits[scorer]:
-            return "the training or tuning split has too few rows, or only one outcome"
+            return TOO_FEW
         name = "GBM" if scorer == "gbm" else "logistic regression"
         return f"no {name} has been fitted: evaluate the run on its training data first, at this horizon"
 

@@ -12,6 +12,7 @@ from wardcast.cohorts.landmarks import Protocol, Rows, landmarks
 from wardcast.errors import WardcastError, suggest
 from wardcast.evaluation.aggregates import PROTOCOL_VERSION, Provenance
 from wardcast.evaluation.baseline import RISKS, Baselines
+from wardcast.evaluation.in_context import InContext
 from wardcast.evaluation.question import Question
 from wardcast.evaluation.scoring import Scoreboard
 from wardcast.evaluation.settings import Evaluating
@@ -58,6 +59,7 @@ class Bench:
         # Another period's training split would show a baseline the future.
         can_fit = "train" in store.splits and len(store.subjects_in("train")) > 1 and not self.settings.since
         self.baselines = Baselines(run.folder, own, self.training, store if can_fit else None)
+        self.tabicl = InContext(self.settings, self.baselines.fitting)
         self.questions = [
             Question(protocol, event, hours)
             for protocol in get_args(Protocol)
@@ -78,6 +80,8 @@ class Bench:
         return read_panel(self.store, self.rows)
 
     def prepare_baselines(self, questions: list[Question]) -> None:
+        if "tabicl" in self.settings.baselines:
+            self.tabicl.prepare()
         for scorer in (name for name in RISKS if name in self.settings.baselines):
             self.baselines.prepare(scorer, questions)
 

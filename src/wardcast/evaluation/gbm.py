@@ -52,6 +52,11 @@ class Tuner:
             fits.append(Fitted(booster.model_to_string(), setting | found))
         return min(fits, key=lambda fit: fit.setting["tuning_log_loss"])
 
+    def refit(self, train_outcome: np.ndarray, tuned: dict[str, Any]) -> str:
+        """The trees of a setting and number of rounds that were chosen before."""
+        setting, train = {key: tuned[key] for key in GRID[0]}, _labelled(self.train, train_outcome)
+        return lightgbm.train(self.fixed | setting, train, tuned["rounds"]).model_to_string()
+
 
 def _labelled(binned: lightgbm.Dataset, outcome: np.ndarray) -> lightgbm.Dataset:
     rows = np.flatnonzero(~np.isnan(outcome))

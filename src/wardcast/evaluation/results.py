@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 import polars as pl
 
+from wardcast.clinical.definitions import Bedside
 from wardcast.cohorts.landmarks import Protocol
 from wardcast.evaluation.aggregates import Aggregate, Asked, CalibrationBin, Counted, Interval, Provenance, Result
 from wardcast.files import whole_file
@@ -67,6 +68,7 @@ class OperatingPoint(Asked):
     flagged: int
     true_flags: int
     flagged_subjects: int
+    warned_subjects: int  # with a true flag
     sensitivity: float | None
     sensitivity_ci: Interval | None
     ppv: float | None
@@ -88,6 +90,8 @@ class Decision(Aggregate):
 
 class DecisionCurve(Asked):
     scorer: str
+    rows: int
+    positives: int
     points: list[Decision]
 
 
@@ -108,6 +112,15 @@ class Coverage(Aggregate):
     known_codes: float
     signals_present: list[str]  # of those that the run was trained on
     signals_missing: list[str]
+
+
+class BedsideScore(Aggregate):
+    """How much of a score the data can give. What it cannot earns no points."""
+
+    scorer: Bedside
+    is_scored: bool
+    parts_missing: list[str]
+    parts_incomplete: list[str]  # which only some of their criteria can judge
 
 
 class NextEvents(Aggregate):
@@ -168,6 +181,7 @@ class Results(Result):
     forecasts: Forecasts | None
     coverage: Coverage | None  # this and the next are for other data than the run's own
     recalibrations: list[Recalibration]
+    bedside: list[BedsideScore]
 
     def cautions(self) -> list[str]:
         """What a reader must know before quoting a figure."""
@@ -183,6 +197,8 @@ class Results(Result):
             found.append(f"The GBM was fitted on {about.gbm_fitted_on}.")
         if self.coverage and self.coverage.known_events < 0.8:
             found.append(f"Only {self.coverage.known_events:.0%} of the events have codes that the run has learned.")
+        for score in (score for score in self.bedside if score.is_scored and score.parts_missing):
+            found.append(f"{score.scorer} is scored without {', '.join(score.parts_missing)}, which the data lacks.")
         return found
 
     def table(self) -> pl.DataFrame:

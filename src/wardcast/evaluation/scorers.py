@@ -11,6 +11,7 @@ from wardcast.clinical.definitions import Mapping, Registry
 from wardcast.clinical.meanings import resolve
 from wardcast.cohorts.landmarks import Rows
 from wardcast.evaluation.baseline import RISKS
+from wardcast.evaluation.bedside import TOO_FEW_PARTS, bedside_scores
 from wardcast.evaluation.bench import Bench
 from wardcast.evaluation.forecasts import ForecastTally
 from wardcast.evaluation.question import Question
@@ -35,6 +36,7 @@ class Scorers:
         feed, heads, read_risks = feed_of(run, store), run.network.heads, risk_reading(run.network, self.read_at)
         self.forecasts = ForecastTally(run.network, feed) if whole else None
         self.marks = _tokens_of_events(bench, feed) if whole else {}
+        self.bedside = bedside_scores(store) if "bedside" in bench.settings.baselines else []
 
         def reading(encoded: Encoded, steps: np.ndarray) -> dict[str, Tensor]:
             found = read_risks(encoded)
@@ -61,6 +63,8 @@ class Scorers:
         found: dict[str, Scores] = {"model": self.model(question)}
         for scorer in (name for name in self.bench.settings.baselines if name in RISKS):
             found[scorer] = self.at(wanted, lambda panel, s=scorer: self.bench.baselines.risks(s, question, panel))  # type: ignore[misc]
+        if "tabicl" in self.bench.settings.baselines and question in self.bench.chosen:
+            found["tabicl"] = self.at(wanted, lambda panel: self.bench.tabicl.risks(question, panel))
         return found
 
     def rankings(self, question: Question) -> dict[str, Scores]:
@@ -71,6 +75,9 @@ class Scorers:
             found["concept"] = self.read["probability"][:, concepts.index(concept)]
         if question.event in self.marks:
             found["next_event"] = self.read[f"mass:{question.event}"]
+        for column, score in enumerate(self.bedside):
+            totals = self.store.steps.bedside[self.rows.step, column].astype(np.float64)
+            found[score.scorer] = totals if score.is_scored else TOO_FEW_PARTS
         return found
 
     def at(self, wanted: np.ndarray, score: Callable[[np.ndarray], Scores]) -> Scores:

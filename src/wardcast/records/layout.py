@@ -34,10 +34,10 @@ def scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def read_columns(path: Path, names: Sequence[str]) -> pl.DataFrame:
+def read_columns(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -> pl.DataFrame:
     with reading(path):
         table = scan(path)
-        return table.select(find_columns(table.collect_schema().names(), str(path), names)).collect()
+        return table.select(find_columns(table.collect_schema().names(), str(path), names, optional)).collect()
 
 
 def files_under(folder: Path, suffix: str | tuple[str, ...], skip: Collection[str] = ()) -> list[Path]:

@@ -1,4 +1,4 @@
-"""The tables beside the events that labels are made from."""
+"""The tables beside the events, from which labels and note features are made."""
 
 import polars as pl
 
@@ -29,14 +29,20 @@ def sidecar_times(data: Dataset, name: str) -> pl.DataFrame:
     assert data.root is not None
     path = data.root / "sidecars" / f"{name}.parquet"
     rows, where = read_columns(path, ["subject_id", "time"]), str(path)
-    refuse_dates(rows["time"], where)
-    times = as_times(rows["time"], where)
+    times = on_the_clock(rows["time"], where, data)
+    ids = refuse_nulls(as_ids(rows["subject_id"], where, data.id_map), where)
+    timed = pl.DataFrame({"subject_id": ids, "time": times}).drop_nulls().unique()
+    return timed if data.cut_off is None else timed.filter(pl.col("time") < data.cut_off)
+
+
+def on_the_clock(column: pl.Series, where: str, data: Dataset) -> pl.Series:
+    """A sidecar's times, as the data's events have theirs."""
+    refuse_dates(column, where)
+    times = as_times(column, where)
     is_utc = is_zoned(times) or data.metadata.get("time_zone") == "UTC"
     if times.count() and data.zoned not in (None, is_utc):
         raise WardcastError(
-            f"Only one of {path} and the events has times with a zone, so they cannot be put on one clock. "
+            f"Only one of {where} and the events has times with a zone, so they cannot be put on one clock. "
             "Give both a zone, or neither."
         )
-    ids = refuse_nulls(as_ids(rows["subject_id"], where, data.id_map), where)
-    timed = pl.DataFrame({"subject_id": ids, "time": without_zone(times)}).drop_nulls().unique()
-    return timed if data.cut_off is None else timed.filter(pl.col("time") < data.cut_off)
+    return without_zone(times)
