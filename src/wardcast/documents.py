@@ -9,6 +9,8 @@ from pydantic import ValidationError
 
 from wardcast.errors import WardcastError, suggest
 
+MOST_BYTES, MOST_VALUES, MOST_LEVELS = 1_000_000, 25_000, 14
+
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -29,8 +31,30 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _number_as_typed)
 _Loader.add_constructor("tag:yaml.org,2002:float", _number_as_typed)
 
 
-def parse_yaml(text: str | bytes, where: str) -> Any:
+def _is_too_large(text: str | bytes, most_values: int) -> bool:
+    """Judged before anything is built, with each alias at the size of what it stands for."""
+    values, sizes, opened = 0, dict[str | None, int](), list[tuple[yaml.CollectionStartEvent, int]]()
+    for event in yaml.parse(text, yaml.SafeLoader):
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event, values))
+            sizes[event.anchor] = most_values  # within itself it has no end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            start, before = opened.pop()
+            sizes[start.anchor] = values - before
+        if values > most_values or len(opened) > MOST_LEVELS:
+            return True
+    return False
+
+
+def parse_yaml(text: str | bytes, where: str, room: int = 1) -> Any:
+    """Refuses what would take for ever to read. `room` multiplies the limits on size."""
     try:
+        if len(text) > room * MOST_BYTES or _is_too_large(text, room * MOST_VALUES):
+            raise WardcastError(
+                f"{where} is larger or more deeply nested than such a file can be. Check that it is the right one, "
+                "and shorten long lists of codes with a prefix or a regular expression."
+            )
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         raise WardcastError(f"{where} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from error
@@ -38,9 +62,10 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
         raise WardcastError(f"{where} has a date or a number that cannot be ({error}). Put codes in quotes.") from error
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, room: int = 1) -> dict[str, Any]:
     try:
-        content = parse_yaml(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            content = parse_yaml(file.read(room * MOST_BYTES + 1), str(path), room)
     except OSError as error:
         raise WardcastError(f"{path} cannot be read: {error.strerror}. Give a YAML file.") from error
     if not isinstance(content, dict | None):

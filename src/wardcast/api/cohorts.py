@@ -22,10 +22,10 @@ def cohort(data: Data, task: TaskFile, out: Location | None = None, *, overwrite
     from wardcast.cohorts.cohort import select_cohort
     from wardcast.cohorts.folder import MARKER, save_cohort
     from wardcast.cohorts.task import checked_task
-    from wardcast.cohorts.task_file import read_task
+    from wardcast.documents import read_yaml
     from wardcast.records import open_dataset
 
-    path, written = (Path("The task"), dict(task)) if isinstance(task, Mapping) else (Path(task), read_task(Path(task)))
+    path, written = (Path("The task"), dict(task)) if isinstance(task, Mapping) else (Path(task), read_yaml(Path(task)))
     checked = checked_task(written, path)
     if out is not None:
         require_apart(Path(out), data, task, *(path.parent / file for _, file in checked.subjects if file))

@@ -120,7 +120,7 @@ def with_same_rules(
 
 
 def _parse(path: Path, registry: Registry) -> OwnFile:
-    content = _filled(read_yaml(path))
+    content = _filled(read_yaml(path, room=20))  # a mapping may list every code of a hospital
     if not content:
         raise WardcastError(f"{path} defines nothing. Give it a section, such as `concepts`, `alerts` or `mapping`.")
     if isinstance(mapping := content.get("mapping"), dict):
