@@ -3,7 +3,8 @@
 from wardcast.api.cohorts import cohort
 from wardcast.api.data import check, embed_notes, label, prepare, propose_mapping
 from wardcast.api.forecasts import load, predict, train
-from wardcast.api.results import compare, evaluate, report
+from wardcast.api.reports import export, report, tables
+from wardcast.api.results import compare, evaluate
 from wardcast.api.simulation import synth
 from wardcast.api.sources import download, draft, extract, preview
 from wardcast.api.study import run_study
@@ -12,9 +13,9 @@ from wardcast.errors import WardcastError
 from wardcast.threads import set_wait_policy
 
 __all__ = [
-    "WardcastError", "check", "cohort", "compare", "download", "draft", "embed_notes", "evaluate", "extract",
-    "finetune", "label", "load", "predict", "prepare", "preview", "propose_mapping", "report", "run_study", "synth",
-    "train",
+    "WardcastError", "check", "cohort", "compare", "download", "draft", "embed_notes", "evaluate", "export",
+    "extract", "finetune", "label", "load", "predict", "prepare", "preview", "propose_mapping", "report", "run_study",
+    "synth", "tables", "train",
 ]  # fmt: skip
 
 set_wait_policy()

@@ -25,20 +25,41 @@ def opened(browser, path, width=1200):
 
 def test_the_page_draws_every_chart_offline_with_the_saved_figures(browser, evaluated_run, tmp_path):
     page = opened(browser, wardcast.report(evaluated_run, tmp_path / "report.html"))
+    assert "shows one patient" in page.locator("h1 + p").inner_text()
     headings = page.locator("h3").all_inner_texts()
-    topics = ["Learning curves", "followed protocol", "incidence protocol", "Concept readout", "One patient's risk"]
-    assert all(topic in heading and "SIMULATED" in heading for topic, heading in zip(topics, headings, strict=True))
+    topics = [
+        "Learning curves",
+        "Paired differences",
+        "Calibration",
+        "Operating points",
+        "Decision curves",
+        "Subgroups",
+    ]
+    topics += ["Forecasts", "Bedside scores", "Concept readout", "One patient's risk"]
+    assert all("SIMULATED" in heading for heading in headings)
+    assert [topic for topic in topics if topic not in " ".join(headings)] == []
     figures = page.locator("figure svg").all()
-    assert len(figures) == 7
+    assert len(figures) == 8
     for figure in figures:
         assert figure.bounding_box()["height"] > 100
         assert figure.locator(".role-mark path").count() >= 4
     cells = json.loads((evaluated_run / "results/alerts.json").read_text())["cells"]
     cells = [cell for cell in cells if cell["scorer"] in ("model", "gbm")]
-    rows = page.locator("tr:has(td)").all()
+    rows = page.locator("[id*=auroc] + p + div tr:has(td)").all()
     for row, model, gbm in zip(rows, cells[::2], cells[1::2], strict=True):
-        shown = [text[:5] for text in row.locator("td").all_inner_texts()[4:6]]
-        assert shown == (["Too s"] if model["auroc"] is None else [f"{cell['auroc']:.3f}" for cell in (model, gbm)])
+        shown = row.locator("td").all_inner_texts()
+        assert (
+            model["undefined"] in shown[-1]
+            if model["undefined"]
+            else shown[4:6] == [f"{cell['auroc']:.3f}" for cell in (model, gbm)]
+        )
+
+
+def test_a_page_needs_no_gbm(ward, evaluated_run, tmp_path):
+    run = shutil.copytree(evaluated_run, tmp_path / "run")
+    wardcast.evaluate(run, ward, {"evaluate.baselines": [], "horizons_hours": [24]}, overwrite=True)
+    page = wardcast.report(run, overwrite=True).read_text("utf-8")
+    assert "AUROC: followed" in page and "GBM" not in page
 
 
 def test_a_runs_name_stays_text_and_the_page_fits_a_phone(browser, evaluated_run, tmp_path):

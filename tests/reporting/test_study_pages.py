@@ -72,11 +72,19 @@ def test_bonsais_pipeline_is_out_of_time_and_a_lost_evaluation_alone_is_made_aga
 def test_a_fine_tuned_runs_page_has_its_saved_figures(bonsai, opened, tmp_path):
     run = shutil.copytree(bonsai[1], tmp_path / MARKUP)
     page = opened(wardcast.report([run, bonsai[1].parents[2] / "pretrain/registry/default-seed0"]))
-    text = page.inner_text("body")
+    text = page.text_content("body")
     topics = ["Run: default-seed0", "2017-12-31", "younger than 50", "Feature importance", "Evaluation: held-out"]
-    assert [topic for topic in [*topics, "SIMULATED", "out of time"] if topic not in text] == []
+    assert [topic for topic in [*topics, "simulated", "out of time"] if topic not in text] == []
     scores = [score for score in wardcast.load(run).results.scores if score.auroc is not None]
     assert len(scores) >= 9 and all(f"{score.auroc:.3f}" in text for score in scores)
+
+
+def test_a_fine_tuned_run_leaves_without_its_codes_dates_or_criteria(bonsai, tmp_path):
+    wardcast.export(bonsai[1], tmp_path / "out")
+    card, results = (tmp_path / "out/card.json").read_text(), wardcast.load(bonsai[1]).results
+    assert results.provenance.run == "default-seed0" and results.provenance.run_digest in card
+    assert any("//" in each.feature for each in results.importance)
+    assert "too young" in card and not [each for each in ("//", "stroke", "2017-12") if each in card]
 
 
 def test_the_optimum_is_that_of_the_test_subjects(sweep):

@@ -1,4 +1,4 @@
-"""Evaluate runs, and report on them."""
+"""Evaluate runs, and compare them."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardcast.api.forecasts import AnyRun, load
-from wardcast.api.inputs import Data, Files, Location, cut, open_data, run_definitions, stored
+from wardcast.api.inputs import Data, Files, cut, open_data, run_definitions, stored
 from wardcast.api.tasks import Labels, evaluate_task
 from wardcast.errors import WardcastError, suggest
-from wardcast.files import require_free, require_stamped, whole_file
+from wardcast.files import require_free
 
 if TYPE_CHECKING:
     from wardcast.evaluation.comparison import Comparison
@@ -73,17 +73,3 @@ def compare(
     require_free(Comparison.path_in(folder := results_folder(folders[0], name)), overwrite=overwrite)
     (comparison := compare_runs(folders, name, long_from)).save(folder)
     return comparison
-
-
-def report(runs: "AnyRun | Sequence[AnyRun]", out: Location | None = None, *, overwrite: bool = False) -> Path:
-    """Write one self-contained HTML page about the runs, by default `report.html` in the first. Returns its path."""
-    from wardcast.reporting.task_page import render_runs
-
-    loaded = [load(run) for run in (runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs])]
-    if not loaded:
-        raise WardcastError("There is no run to report on. Give at least one run folder.")
-    path = Path(out) if out is not None else loaded[0].folder / "report.html"
-    require_stamped(path, b"<title>Wardcast report", overwrite=overwrite)
-    with whole_file(path, overwrite=overwrite) as draft:
-        draft.write_text(render_runs(loaded), encoding="utf-8")
-    return path

@@ -84,7 +84,7 @@ def finetune(
         examples = place(questions, store)
         if account := examples.questions.account():
             log.info(account)
-        finetune_run(store, examples, chosen, source, folder)
+        finetune_run(store, examples, chosen, source, folder, Path(out).resolve().name)
         if task is not None and questions.cohort is not None:
             (folder / "cohort").mkdir()
             save_cohort(questions.cohort, folder / "cohort")

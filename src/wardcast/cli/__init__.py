@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
-from wardcast.cli import data, forecasts, results, simulation, sources, study, tasks  # noqa: F401 (they add commands)
+from wardcast.cli import data, forecasts, reports, results, simulation, sources, study, tasks  # noqa: F401 (commands)
 from wardcast.cli.arguments import app
 from wardcast.errors import WardcastError
 

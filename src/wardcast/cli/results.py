@@ -1,6 +1,5 @@
-"""The commands that evaluate and report."""
+"""The commands that evaluate and compare."""
 
-import json as json_module
 from pathlib import Path
 
 import wardcast
@@ -94,19 +93,3 @@ def compare(
             )
     if any(len(arm.seeds) == 1 for arm in found.arms):
         print("A difference with an arm of one seed is a hypothesis: another seed may reverse it.")
-
-
-@app.command(sort_key=6)
-def report(runs: list[Path], /, *, out: Path | None = None, overwrite: Overwrite = False, json: Json = False) -> None:
-    """Write one offline HTML page about the runs, and print its path.
-
-    Parameters
-    ----------
-    runs
-        Folders made by `train` or `finetune`.
-    out
-        The file to write; by default report.html in the first run.
-    """
-    with showing_progress():
-        path = wardcast.report(runs, out, overwrite=overwrite).resolve()
-    print(json_module.dumps({"report": str(path)}) if json else path)

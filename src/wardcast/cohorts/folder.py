@@ -8,6 +8,7 @@ from wardcast.cohorts.cohort import PARTS, Cohort
 from wardcast.cohorts.diagram import flow_diagram
 from wardcast.files import read_document, write_document
 from wardcast.records.layout import reading, scan
+from wardcast.spreadsheets import write_csv
 
 MARKER, ROWS, SUBJECTS, LABELS = "cohort.json", "rows.parquet", "subjects.parquet", "labels"
 VERSION = 1
@@ -19,10 +20,7 @@ def save_cohort(cohort: Cohort, folder: Path) -> None:
         cohort.labels(part).write_parquet(folder / LABELS / f"{part}.parquet")
     cohort.rows.write_parquet(folder / ROWS)
     cohort.subjects.write_parquet(folder / SUBJECTS)
-    # A step may begin with the name of an event, which a spreadsheet must not take for a formula.
-    cohort.attrition.with_columns(pl.col("step").str.replace(r"^([=+\-@\t\r])", "'${1}")).write_csv(
-        folder / "attrition.csv"
-    )
+    write_csv(cohort.attrition, folder / "attrition.csv", "necessary")
     (folder / "attrition.svg").write_text(flow_diagram(cohort), encoding="utf-8")
     content = cohort.about | {"attrition": cohort.attrition.to_dicts()}
     write_document(folder / MARKER, "cohort", VERSION, content)

@@ -1,6 +1,7 @@
 """What all results share. A result holds aggregates only; patient-level rows are another file."""
 
 import re
+from importlib.metadata import version
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -10,6 +11,7 @@ from wardcast.cohorts.landmarks import Protocol
 from wardcast.errors import WardcastError
 from wardcast.evaluation.question import Question
 from wardcast.files import read_document, write_document
+from wardcast.runs import source_commit
 
 # Rises whenever landmarks, outcomes or what a scorer may see change. Figures of two versions are not comparable.
 PROTOCOL_VERSION = 1
@@ -49,13 +51,23 @@ class Asked(Aggregate):
         return Question(self.protocol, self.event, self.horizon_hours)
 
 
-class Provenance(Aggregate):
+class Stamp(Aggregate):
+    """What was scored, on what, and by which code."""
+
     wardcast: str
     commit: str | None  # of Wardcast's source, where that is known
     protocol_version: int
     run: str  # its folder's name
     run_digest: str
     data_fingerprint: str
+
+    @classmethod
+    def of(cls, run: str, run_digest: str, data_fingerprint: str) -> "Stamp":
+        code = {"wardcast": version("wardcast"), "commit": source_commit(), "protocol_version": PROTOCOL_VERSION}
+        return Stamp.model_validate(code | {"run": run, "run_digest": run_digest, "data_fingerprint": data_fingerprint})
+
+
+class Provenance(Stamp):
     is_training_data: bool
     split: str
     since: str | None  # of a calendar split

@@ -1,7 +1,6 @@
 """From examples and settings to a fine-tuned run with its results, and that run's results on other examples."""
 
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 from wardcast import lineage, runs
 from wardcast.cohorts.folds import deal_folds
 from wardcast.errors import WardcastError
+from wardcast.evaluation.aggregates import Stamp
 from wardcast.finetuning.baselines import fit_trees, gain_shares, tree_logits
 from wardcast.finetuning.examples import Examples
 from wardcast.finetuning.features import Features
@@ -37,9 +37,9 @@ POSITIONS_IN_A_BATCH = 16_384  # at most, on average
 
 
 def finetune_run(
-    store: Store, examples: Examples, settings: TaskSettings, source: runs.Run | None, folder: Path
+    store: Store, examples: Examples, settings: TaskSettings, source: runs.Run | None, folder: Path, name: str
 ) -> None:
-    """Fill the empty `folder`. The examples were placed in `store`."""
+    """Fill the empty `folder`, which will be called `name`. The examples were placed in `store`."""
     questions, development, test = examples.questions, examples.part(DEVELOPMENT), examples.part(TEST)
     count = settings.finetune.folds or (questions.cohort.about["folds"] if questions.cohort else USUAL_FOLDS)
     questions.require_classes(DEVELOPMENT, max(count, 2), f"{count} folds take")
@@ -95,14 +95,14 @@ def finetune_run(
         board.add("test", test, run.logits(test, baselines=True))
     else:
         board.cautions.append("There is no test set. The validation rows chose when to stop, so they flatter a little.")
-    _save(board, run, store, examples, importance, folder / "results")
+    _save(board, run, store, examples, importance, folder / "results", name)
 
 
 def evaluate_task(run: TaskRun, store: Store, test: Examples, folder: Path) -> TaskResults:
     board = Scoreboard()
     board.cautions += require_apart(run, store, test)
     board.add("test", test, run.logits(test, baselines=True))
-    return _save(board, run, store, test, [], folder)
+    return _save(board, run, store, test, [], folder, run.folder.resolve().name)
 
 
 def require_apart(run: lineage.Learner, store: Store, test: Examples) -> list[str]:
@@ -211,15 +211,15 @@ def _first_weights(network: TaskNetwork, source: runs.Run | None, reader: Reader
 
 
 def _save(
-    board: Scoreboard, run: TaskRun, store: Store, examples: Examples, importance: list[Importance], folder: Path
-) -> TaskResults:
+    board: Scoreboard, run: TaskRun, store: Store, examples: Examples, importance: list[Importance], folder: Path,
+    name: str,
+) -> TaskResults:  # fmt: skip
     questions = examples.questions
     problems = [*(questions.cohort.about["problems"] if questions.cohort else ())]
     problems += [questions.account()] if questions.dropped.keys() - {CENSORED} else []
     results = TaskResults(
-        wardcast=version("wardcast"),
+        provenance=Stamp.of(name, run.manifest.digest, store.fingerprint),
         simulated=store.simulated or run.manifest.data["simulated"],
-        data_fingerprint=store.fingerprint,
         folds=len(run.networks),
         test_period=str(questions.test_period) if questions.test_period else None,
         dropped={cause.partition(". ")[0]: count for cause, count in questions.dropped.items()},

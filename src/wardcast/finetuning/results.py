@@ -1,14 +1,13 @@
 """The results of a task. They hold aggregates only; the patient-level rows are a separate file."""
 
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import polars as pl
 
-from wardcast.evaluation.aggregates import Aggregate, CalibrationBin, Interval, results_folder
-from wardcast.files import read_document, whole_file, write_document
+from wardcast.evaluation.aggregates import Aggregate, CalibrationBin, Interval, Result, Stamp
+from wardcast.files import whole_file
 
-VERSION = 1
 RESULTS, ROWS = "task.json", "task.rows.parquet"
 Part = Literal["validation", "test"]
 
@@ -21,6 +20,8 @@ class Score(Aggregate):
     fold: int | None  # None: the folds' ensemble on the test set; on validation, each row by its own fold
     rows: int
     positives: int
+    positive_subjects: int
+    negative_subjects: int
     undefined: str | None = None
     auroc: float | None = None
     auroc_ci: Interval | None = None  # by the bootstrap over people
@@ -61,10 +62,11 @@ class Importance(Aggregate):
     gain_share: float
 
 
-class TaskResults(Aggregate):
-    wardcast: str
-    simulated: bool
-    data_fingerprint: str
+class TaskResults(Result):
+    kind: ClassVar[str] = "task"
+    version: ClassVar[int] = 2
+
+    provenance: Stamp
     folds: int
     test_period: str | None  # from when, if the test is out of time
     dropped: dict[str, int]  # label rows, by cause
@@ -87,11 +89,4 @@ def save_task_results(folder: Path, results: TaskResults, rows: pl.DataFrame) ->
     with whole_file(folder / ROWS, overwrite=True) as draft:
         rows.write_parquet(draft, metadata={"simulated": str(results.simulated).lower()})
         (folder / RESULTS).unlink(missing_ok=True)
-    write_document(folder / RESULTS, "task", VERSION, results.model_dump(mode="json"))
-
-
-def saved_task_results(run: Path) -> dict[Path, TaskResults]:
-    """Each evaluation of the run by its folder, that of fine-tuning first."""
-    top = results_folder(run, None)
-    paths = [*top.glob(RESULTS), *sorted(top.glob(f"[!.]*/{RESULTS}"))]
-    return {path.parent: TaskResults(**read_document(path, "task", VERSION)) for path in paths}
+    results.save(folder)

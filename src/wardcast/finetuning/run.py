@@ -18,7 +18,7 @@ from wardcast.finetuning.examples import Examples
 from wardcast.finetuning.features import Features
 from wardcast.finetuning.network import CLOCKS, TaskNetwork
 from wardcast.finetuning.reading import Reader
-from wardcast.finetuning.results import TaskResults, saved_task_results
+from wardcast.finetuning.results import TaskResults
 from wardcast.finetuning.settings import TaskSettings
 from wardcast.history import Panel
 from wardcast.model.settings import Names, restored
@@ -41,7 +41,7 @@ class TaskRun:
     @property
     def results(self) -> TaskResults:
         """Those of fine-tuning."""
-        if (found := saved_task_results(self.folder).get(self.folder / "results")) is None:
+        if (found := TaskResults.saved_in(self.folder).get(self.folder / "results")) is None:
             raise WardcastError(f"{self.folder} has lost its results/task.json. Restore it from a copy.")
         return found
 

@@ -78,8 +78,10 @@ def _figures(
     outcome: np.ndarray, logit: np.ndarray, weight: np.ndarray, person: np.ndarray, fewest: int
 ) -> dict[str, Any]:
     figures: dict[str, Any] = {"rows": len(outcome), "positives": int(outcome.sum())}
-    for answer, who in ((1, "with the outcome"), (0, "without it")):
-        if (count := len(np.unique(person[outcome == answer]))) < fewest:
+    with_it, without = (len(np.unique(person[outcome == answer])) for answer in (1, 0))
+    figures |= {"positive_subjects": with_it, "negative_subjects": without}
+    for count, who in ((with_it, "with the outcome"), (without, "without it")):
+        if count < fewest:
             return figures | {"undefined": f"too few patients {who}: {count}, and it takes {fewest}"}
     risk, is_flagged = metrics.sigmoid(logit), logit >= 0
     cells = np.bincount((2 * outcome + is_flagged).astype(np.int64), minlength=4).tolist()

@@ -27,7 +27,7 @@ def render_study(name: str, description: str, tables: Mapping[str, Rows], *, sim
             "sweeps": [_sweep(sweep, own) for sweep in sweeps],
         })  # fmt: skip
     study = {"name": name, "description": description, "stages": tables["stages"], "sections": sections}
-    return render([], "study.html", simulated=simulated, study=study)
+    return render([], template="study.html", simulated=simulated, study=study)
 
 
 def _order(rows: Rows, key: str) -> list[Any]:

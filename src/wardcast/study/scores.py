@@ -10,7 +10,6 @@ import polars as pl
 
 from wardcast import metrics
 from wardcast.evaluation import results as alerts
-from wardcast.files import read_document
 from wardcast.finetuning import results as tasks
 from wardcast.study.datasets import DataSet
 from wardcast.study.plan import Cell
@@ -59,7 +58,7 @@ def _of_alerts(folder: Path) -> dict[str, Row]:
 
 
 def _of_task(cell: Cell, data: DataSet) -> dict[str, Row]:
-    results = tasks.TaskResults(**read_document(results_of(cell) / tasks.RESULTS, "task", tasks.VERSION))
+    results = tasks.TaskResults.load(results_of(cell))
     found: dict[str, Row] = defaultdict(dict)
     for score in (score for score in results.scores if score.fold is None):
         found[score.scorer] |= {f"{score.part}_auroc": score.auroc, "simulated": results.simulated}

@@ -1,0 +1,52 @@
+"""An export on disk: a card that has passed the gate, a page built from it, and a manifest."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from wardcast.errors import WardcastError
+from wardcast.files import read_document, write_document
+from wardcast.reporting.card import Card, card_of_run
+
+MANIFEST, CARD, PAGE = "export.json", "card.json", "report.html"
+VERSION = 1
+
+
+def is_export(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def require_outside_exports(out: Path) -> None:
+    for folder in filter(is_export, out.resolve().parents):
+        raise WardcastError(f"{out} lies in the export {folder}, which takes no other file. Choose another path.")
+
+
+def save_export(folder: Path, card: Card, page: str | None, about: dict[str, Any]) -> int:
+    """Returns the folder's size in bytes."""
+    (folder / PAGE).unlink(missing_ok=True)
+    texts = {CARD: card.model_dump_json(exclude_defaults=True)} | ({PAGE: page} if page else {})
+    files = {}
+    for name, text in texts.items():
+        (folder / name).write_bytes(content := text.encode())
+        files[name] = {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+    write_document(folder / MANIFEST, "export", VERSION, {"files": files} | about)
+    return sum(file.stat().st_size for file in folder.iterdir())
+
+
+def load_card(folder: Path) -> Card:
+    """Of a run, or of an export."""
+    if not is_export(folder):
+        return card_of_run(folder)
+    manifest = read_document(folder / MANIFEST, "export", VERSION)
+    try:
+        content = (folder / CARD).read_bytes()
+        if hashlib.sha256(content).hexdigest() == manifest["files"][CARD]["sha256"]:
+            return Card.model_validate(json.loads(content))
+    except ValidationError as error:
+        raise WardcastError(f"{folder} was exported by another release of Wardcast. Read it with that one.") from error
+    except (OSError, KeyError, TypeError, ValueError):
+        pass
+    raise WardcastError(f"{folder / CARD} is missing, or has changed since it was exported. Export the run again.")

@@ -1,0 +1,120 @@
+"""One table for every medium: the page, Markdown, LaTeX and CSV."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from wardcast.reporting.card import WITHHELD
+from wardcast.store import spelled
+
+NAMES = {"icu": "ICU", "aki": "AKI", "map": "(MAP)", "gbm": "GBM"}
+SCORERS = {
+    "gbm_presence": "GBM on presence", "tabicl": "TabICL", "concept": "Concept probability", "news2": "NEWS2",
+    "next_event": "Next-event mass", "qsofa": "qSOFA", "sofa": "SOFA",
+}  # fmt: skip
+LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "†": r"\dag{}", "‡": r"\ddag{}",
+}  # fmt: skip
+HOURS, GAP, PERCENT = "hours", "+.3f", ".1%"
+
+
+def title(name: str) -> str:
+    text = " ".join(NAMES.get(word, word) for word in name.split("_"))
+    return text[:1].upper() + text[1:]
+
+
+def scorer_title(name: str) -> str:
+    return SCORERS.get(name) or title(name)
+
+
+def duration(hours: float) -> str:
+    return spelled(hours, " ")
+
+
+class Figure(NamedTuple):
+    value: float | None
+    interval: tuple[float, float] | None = None
+    form: str = ".3f"
+
+    @property
+    def number(self) -> str:
+        if self.value is None:
+            return ""
+        return duration(self.value) if self.form == HOURS else format(self.value, self.form)
+
+    @property
+    def ends(self) -> str:
+        return "({0:{2}} to {1:{2}})".format(*self.interval, self.form) if self.interval else ""
+
+    @property
+    def side(self) -> str:
+        """Of a difference whose interval excludes 0."""
+        low, high = self.interval if self.interval and self.form == GAP else (0, 0)
+        return "ahead" if low > 0 else "behind" if high < 0 else ""
+
+
+Value = Figure | str | int | None
+Row = dict[str, Any]  # a value for each column
+
+
+def text(value: Value) -> str:
+    if isinstance(value, Figure):
+        return f"{value.number} {value.ends}".strip()
+    return "withheld" if value == WITHHELD else f"{value:,}" if isinstance(value, int) else value or ""
+
+
+def in_markdown(words: str) -> str:
+    escaped = re.sub(r"[\\`*_\[\]|#~$]", r"\\\g<0>", " ".join(words.split()))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def in_latex(words: str) -> str:
+    return "".join(LATEX.get(each, each) for each in " ".join(words.split()) if each.isprintable())
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    title: str
+    about: str
+    rows: list[Row]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that are not empty, with any note last."""
+        named = sorted(dict.fromkeys(name for row in self.rows for name in row), key="Note".__eq__)
+        return [name for name in named if any(text(row.get(name)) for row in self.rows)]
+
+    def is_text(self, column: str) -> bool:
+        return any(isinstance(row.get(column), str) for row in self.rows)
+
+    def _lines(self) -> list[list[str]]:
+        return [columns := self.columns, *([text(row.get(name)) for name in columns] for row in self.rows)]
+
+    def markdown(self, heading: str = "#") -> str:
+        head, *body = ("| " + " | ".join(map(in_markdown, line)) + " |" for line in self._lines())
+        rule = "|" + "".join("---|" if self.is_text(name) else "--:|" for name in self.columns)
+        parts = [f"{heading} {in_markdown(self.title)}", in_markdown(self.about), "\n".join([head, rule, *body])]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def latex(self) -> str:
+        head, *body = (" & ".join(map(in_latex, line)) + r" \\" for line in self._lines())
+        sides = "".join("l" if self.is_text(name) else "r" for name in self.columns)
+        caption = rf"\caption{{{in_latex(f'{self.title}. {self.about}')}}}\label{{tab:{self.name}}} \\"
+        opening = [r"% Needs the packages booktabs and longtable.", rf"\begin{{longtable}}{{{sides}}}", caption]
+        return "\n".join([*opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{longtable}", ""])
+
+    def frame(self) -> pl.DataFrame:
+        """Unrounded, with an interval as two more columns. A withheld count is empty."""
+        columns: dict[str, list[Any]] = {}
+        for name in self.columns:
+            values = [None if row.get(name) == WITHHELD else row.get(name) for row in self.rows]
+            columns[name] = [each.value if isinstance(each, Figure) else each for each in values]
+            if any(ends := [each.interval if isinstance(each, Figure) else None for each in values]):
+                columns |= {f"{name} {end}": [e and e[n] for e in ends] for n, end in enumerate(("low", "high"))}
+            if any(isinstance(each, Figure) and each.form == HOURS for each in values):
+                columns[f"{name} hours"] = columns.pop(name)
+        return pl.DataFrame(columns, strict=False)
