@@ -14,7 +14,10 @@ def due(folder, **content):
     return [outcome.stage for outcome in wardcast.run_study(write_study(folder, **content), dry_run=True).stages]
 
 
-@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*.yaml")), ids=lambda file: file.stem)
+SIMULATED = [file for file in sorted(EXAMPLES.glob("*.yaml")) if "extract:" not in file.read_text("utf-8")]
+
+
+@pytest.mark.parametrize("file", SIMULATED, ids=lambda file: file.stem)
 def test_each_example_is_sound_and_a_dry_run_writes_nothing(file, tmp_path):
     results = wardcast.run_study(file, tmp_path / "out", dry_run=True)
     assert {outcome.status for outcome in results.stages} == {"due"}

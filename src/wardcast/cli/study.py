@@ -40,6 +40,8 @@ def run(study: Path, /, *, out: Path | None = None, jobs: int = 1, dry_run: bool
     for law in results.tables.get("power_laws", ()):
         fit = "" if law["a"] is None else f"B = {law['a']:.3g} n^{law['b']:.3f}. "
         print(f"{law['stage']}, bins with {law['sweep']}, {law['tasks']}: {fit}{law['note']}")
+    for page in results.published:
+        print(page.read_text(encoding="utf-8"))
     if results.report:
         print(results.report)
     return int(bool(results.failed))

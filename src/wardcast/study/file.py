@@ -9,6 +9,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from wardcast.documents import explained, read_yaml
 from wardcast.errors import suggest
+from wardcast.evaluation.analyses import ANALYSES
+from wardcast.gate.clearing import LEAST_MIN_COUNT, MOST_MIN_COUNT
+from wardcast.reporting.published import sources_published
 from wardcast.study.kinds import KINDS
 
 DATA, SUMMARY, SET_ASIDE = "data", "summary", "set-aside"  # the folders beside those of the stages
@@ -85,6 +88,11 @@ class Stage(Part):
     at: str | None = None
     split: str | None = None
     what: str | None = None
+    only: str | None = None
+    published: str | None = None
+    min_count: Annotated[int, Field(ge=LEAST_MIN_COUNT, le=MOST_MIN_COUNT)] | None = None
+    allow: Annotated[list[str], Several] | None = None
+    max_bytes: Annotated[int, Field(ge=1)] | None = None
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -94,6 +102,9 @@ class Stage(Part):
             raise ValueError(f"{self.do} takes no {key}. It takes {', '.join([*kind.requires, *kind.allows])}")
         for key in set(kind.requires) - set(self.keys):
             raise ValueError(f"{self.do} needs a {key}. Add it")
+        for key, choices in (("only", ANALYSES), ("published", sources_published())):
+            if (given := getattr(self, key)) not in (None, *choices):
+                raise ValueError(f'{key} cannot be "{given}". {suggest(given, choices)}')
         return self
 
 

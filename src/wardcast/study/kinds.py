@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, Literal, NamedTuple
 
-from wardcast.settings import resolve_settings, scoring_horizons, task_settings
+from wardcast.settings import evaluation_settings, resolve_settings, scoring_horizons, task_settings
 
 Flat = Mapping[str, Any]
 
@@ -21,6 +21,7 @@ class Kind(NamedTuple):
     suffix: str = ""  # of its output, if that is a file
     within_run: bool = False  # its results go into its run's folder, under a name
     reads_results: bool = False  # it takes a run with all its results, and no data
+    gathers: bool = False  # it takes all the runs of one data set at once
     resumes: bool = False
 
 
@@ -34,6 +35,7 @@ def _tuning(given: Flat, run: Flat | None) -> Flat:
 
 def _scoring(given: Flat, run: Flat | None) -> None:
     scoring_horizons(given, run or {})
+    evaluation_settings(given)
 
 
 KINDS = {
@@ -42,10 +44,12 @@ KINDS = {
     "cohort": Kind(("task",), ("data",)),
     "finetune": Kind((), ("data", "settings", "store", "run", "labels"), _tuning, "arm", (), ("train",), "labels"),
     "evaluate": Kind(
-        ("run",), ("data", "settings", "labels", "split"), _scoring, labelled_by="labels", within_run=True
+        ("run",), ("data", "settings", "labels", "split", "only"), _scoring, labelled_by="labels", within_run=True
     ),
     "predict": Kind(
         ("run",), ("data", "settings", "at", "split", "what"), _scoring, labelled_by="at", suffix=".parquet"
     ),
     "report": Kind(("run",), suffix=".html", reads_results=True),
+    "tables": Kind(("run",), ("published",), reads_results=True, gathers=True),
+    "export": Kind(("run",), ("min_count", "allow", "max_bytes"), reads_results=True),
 }

@@ -135,19 +135,31 @@ class Plan:
             return self._made_from(data, written, "cohort")
         return self.find.labels(self.find.path(written, list(self.cells)))
 
+    def _reading(self, name: str, stage: Stage, place: Place, run: Input) -> Cell:
+        """A stage that reads results comes after every job so far that writes into its runs."""
+        kind, read = KINDS[stage.do], [run]
+        if kind.gathers:
+            jobs = {cell.job.name: cell.job for cell in self.cells[str(stage.run)] if cell.place.course == place.course}
+            read, place = [job.made() for job in jobs.values()], replace(place, arm=None, seed=None)
+        writers = tuple(job.made() for job in self.jobs if any(job.output.is_relative_to(each.path) for each in read))
+        arguments: dict[str, Any] = {"run": run} if stage.do == "export" else {"runs": read}
+        arguments |= {key: getattr(stage, key) for key in kind.allows if key in stage.keys}
+        output = self.find.out / name / f"{place}{kind.suffix}"
+        return Cell(name, place, new_job(f"{name}/{place}", stage.do, arguments, output, also=writers), None)
+
     def _cell(self, name: str, stage: Stage, own: dict[str, Any], place: Place, earlier: Cell | None) -> Cell:
         kind, data, (run, run_settings) = KINDS[stage.do], self.data[place.data], self._run(stage, earlier)
         label, output = f"{name}/{place}", self.find.out / name / f"{place}{kind.suffix}"
-        if kind.reads_results:
-            jobs = [job for job in self.jobs if run and job.output.is_relative_to(run.path)]
-            job = new_job(label, stage.do, {"runs": run}, output, also=tuple(job.made() for job in jobs))
-            return Cell(name, place, job, None)
+        if kind.reads_results and run:
+            return self._reading(name, stage, place, run)
 
-        arguments: dict[str, Any] = {key: getattr(stage, key) for key in ("split", "what") if key in stage.keys}
+        arguments: dict[str, Any] = {key: getattr(stage, key) for key in ("split", "what", "only") if key in stage.keys}
         arguments["data"] = self._made_from(place.data, stage.store, "prepare") if stage.store else data.events
         is_task = "finetune" in (stage.do, *(run_settings or ()))
         if stage.what not in (None, *(kinds := TASK_PREDICTIONS if is_task else self.choices["what"])):
             raise WardcastError(f'This run has no prediction named "{stage.what}". {suggest(str(stage.what), kinds)}')
+        if is_task and stage.only not in (None, "alerts"):
+            raise WardcastError(f'"{stage.run}" is fine-tuned, and the analyses are for alerts. Remove `only`.')
         if stage.task is not None:
             arguments["task"] = self.find.task(stage.task)
         if kind.labelled_by:
@@ -159,6 +171,8 @@ class Plan:
                 inherited = inherited | self.arms[str(place.arm)] | {"seed": place.seed}
             given = {key: value for key, value in inherited.items() if not key.startswith(kind.ignores)} | own
             settings = kind.check(given, run_settings)
+            if sites := given.get("evaluate.sites"):
+                given["evaluate.sites"] = self.find.keyed(self.find.path(sites))
             arguments |= {"settings": dict(sorted(given.items())), "definitions": data.definitions}
         if stage.do == "train":
             arguments["settings"] |= {"init_from": run} if run else {}

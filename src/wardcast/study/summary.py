@@ -10,7 +10,9 @@ from typing import Any
 import polars as pl
 
 from wardcast.files import whole_folder, write_document
+from wardcast.reporting.published import PUBLISHED
 from wardcast.reporting.study_page import render_study
+from wardcast.spreadsheets import write_csv
 from wardcast.study.bins import best_bins, distinct_values, power_laws, sweeps
 from wardcast.study.choice import Contest, contest, pooled, recommend
 from wardcast.study.file import SUMMARY
@@ -29,6 +31,7 @@ class StudyResults:
     folder: Path
     stages: list[Outcome]
     tables: dict[str, list[Row]] = field(default_factory=dict)
+    published: list[Path] = field(default_factory=list)  # in Markdown: published figures beside ours, and caveats
 
     @property
     def failed(self) -> list[Outcome]:
@@ -66,14 +69,14 @@ def summarise(plan: Plan, outcomes: list[Outcome], ledger: Ledger) -> StudyResul
         "arms": over_seeds(scores),
         "recommendations": list(_recommendations(list(contests.values()), list(plan.arms))),
     } | _bin_tables(list(contests.values()), plan)
-    results, folder = StudyResults(ledger.out, outcomes, tables), ledger.out / SUMMARY
+    papers = dict.fromkeys(cell.job.output for cell in cells if "published" in cell.job.arguments)
+    published = [paper / f"{name}.md" for paper in papers for name in PUBLISHED]
+    results, folder = StudyResults(ledger.out, outcomes, tables, published), ledger.out / SUMMARY
     ledger.begin(folder, "", {})
     with whole_folder(folder, TABLES) as draft:
         write_document(draft / TABLES, "study", VERSION, {"simulated": results.simulated} | tables)
         for name in filter(tables.get, tables):
-            # A spreadsheet must not take a message for a formula.
-            as_text = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'${1}")
-            results.table(name).with_columns(as_text).write_csv(draft / f"{name}.csv", quote_style="non_numeric")
+            write_csv(results.table(name), draft / f"{name}.csv")
         page = render_study(plan.file.stem, plan.study.description, tables, simulated=results.simulated)
         (draft / PAGE).write_text(page, encoding="utf-8")
     ledger.finish(folder, 0, set())
