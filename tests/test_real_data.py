@@ -12,7 +12,7 @@ def test_the_mimic_demo_runs_and_its_report_says_what_is_too_small(shared_data, 
     assert wardcast.predict(run, data)["subject_id"].n_unique() == 100
     results = wardcast.evaluate(run, data, {"horizons_hours": 24})
     assert not results.simulated
-    assert [cell.auroc for cell in results.cells] == [None] * 32
+    assert [cell.auroc for cell in results.cells if cell.scorer in ("model", "gbm")] == [None] * 32
     page = wardcast.report(run).read_text(encoding="utf-8")
     assert page.count("Too small to score (") == 16
     assert "imulated" not in page
@@ -30,4 +30,4 @@ def test_a_short_run_on_physionet_2019_forecasts_all_four_events(shared_data, tm
     events = {"sepsis", "acute_kidney_injury", "sustained_hypotension_map", "elevated_lactate"}
     assert {cell.event for cell in results.cells} == events
     # Far above this range would be a leak.
-    assert all(0.68 < cell.auroc < 0.93 for cell in results.cells)
+    assert all(0.68 < cell.auroc < 0.93 for cell in results.cells if cell.scorer in ("model", "gbm", "logistic"))
