@@ -123,3 +123,11 @@ def test_in_a_registry_neither_the_future_nor_the_other_rows_add_a_step(tmp_path
     first = rows["prediction_time"].arg_min()
     assert_same(all_that_is_read(run, events, rows[first]), whole[[first]])
     assert_same(all_that_is_read(run, cut, rows, {"^S": 10**15}), whole)  # the pattern matches STILL_FOLLOWED
+
+
+def test_a_prediction_does_not_depend_on_who_else_is_asked(tmp_path):
+    """Subject 3 alone has no visit ids, and would pass for a source that charts none."""
+    events = hospital().with_columns(visit_id=pl.when(pl.col("subject_id") != 3).then("subject_id"))
+    run = tune(data := meds(tmp_path / "meds", events), tmp_path / "run", {"finetune.folds": 1})
+    alone, among = (wardcast.predict(run, data, at=rows).filter(subject_id=3) for rows in (labels()[3], labels()))
+    assert alone[RISK].item() == pytest.approx(among[RISK].item(), abs=1e-6)

@@ -196,14 +196,21 @@ def _stored_for(
                 raise WardcastError(f"The vocabulary of {data} was fitted on the test set. Give the MEDS folder.")
             yield store
         return
-    fits = rows.filter(part=DEVELOPMENT)["subject_id"] if run is None else rows["subject_id"].clear()
     asked = data.groups.join(rows, on="subject_id", how="semi")
     people = data.groups.join(asked, on="group_id", how="semi")
-    split = pl.when(pl.col("subject_id").is_in(fits.implode())).then(pl.lit("train")).otherwise(pl.lit("held_out"))
-    data, codebook = data.divided(people.with_columns(split=split)), None
+
+    def splits(among: pl.DataFrame, some: pl.DataFrame, inside: str, outside: str) -> pl.DataFrame:
+        is_inside = pl.col("subject_id").is_in(some["subject_id"].implode())
+        return among.with_columns(split=pl.when(is_inside).then(pl.lit(inside)).otherwise(pl.lit(outside)))
+
+    if run is None:
+        data, written = data.divided(splits(people, rows.filter(part=DEVELOPMENT), "train", "held_out")), None
+    else:  # the source and its visits are recognised from everyone, so that no answer depends on who else is asked
+        data, written = data.divided(splits(data.groups, people, "held_out", "not asked")), "held_out"
+    codebook = None
     if run is None and period is not None:
         with stored(data.before(datetime.fromisoformat(str(period))), beside, definitions=definitions) as early:
             codebook = early.codebook
     data = data.complete_until(rows["prediction_time"].max())
-    with stored(data, beside, run, definitions=definitions, codebook=codebook) as store:
+    with stored(data, beside, run, written, definitions, codebook=codebook) as store:
         yield store
