@@ -1,10 +1,13 @@
 """A study is checked whole before any work."""
 
+from unittest.mock import patch
+
 import pytest
 from studies import EXAMPLES, write_study
 
 import wardcast
 from wardcast import WardcastError
+from wardcast.study.runner import foresee
 
 SOUND = {"data": {"a": {"synth": "shift"}}, "stages": {"fit": {"do": "finetune"}}}
 TRAIN = {"pre": {"do": "train"}}
@@ -76,3 +79,12 @@ def test_a_run_is_taken_to_other_data_and_sizes_multiply(tmp_path):
     assert due(tmp_path, data=data, stages=stages) == [
         "data/a", "data/b-10", "data/b-20", "pre/a/default-seed0", "test/a/default-seed0", "test/a.b-20/default-seed0",
     ]  # fmt: skip
+
+
+def test_other_data_is_evaluated_after_the_runs_own_whose_baselines_it_meets(tmp_path):
+    data = {"a": {"synth": "ward"}, "b": {"synth": "ward", "seed": 1}}
+    stages = {"pre": {"do": "train", "data": "a"}, "test": {"do": "evaluate", "run": "pre", "data": ["b", "a"]}}
+    with patch("wardcast.study.runner.foresee", wraps=foresee) as foreseen:
+        due(tmp_path, data=data, stages=stages)
+    own, other = foreseen.call_args.args[0][-2:]
+    assert own.name == "test/a/default-seed0" and own.name in other.after

@@ -61,12 +61,11 @@ class Plan:
             own, same = self._settings(stage.settings, f"stages.{name}.settings"), dict[str, Job]()
             with self._at(f"stages.{name}"):
                 places = list(self._places(stage))
-            cells = []
+            cells = self.cells[name] = []
             for place, run in places:
                 with self._at(f"stages.{name}" + (f", arm {place.arm}" if place.arm and len(self.arms) > 1 else "")):
                     cell = self._cell(name, stage, own, place, run)
                 cells.append(replace(cell, job=same.setdefault(cell.job.key, cell.job)))
-            self.cells[name] = cells
 
     @property
     def jobs(self) -> list[Job]:
@@ -100,7 +99,7 @@ class Plan:
         if stage.run is not None and (stage.run in self.study.stages or kind.inherits != "arm"):
             for run in self._earlier(stage.run, kind.runs):
                 moved = replace(run.place, earlier_data=(*run.place.earlier_data, run.place.data))
-                for name in named or [run.place.data]:
+                for name in sorted(named, key=run.place.data.__ne__) or [run.place.data]:  # its own first
                     yield run.place if name == run.place.data else replace(moved, data=name), run
             return
         for name in named or self.data:
@@ -183,6 +182,9 @@ class Plan:
             return Cell(name, place, new_job(label, stage.do, arguments, output, resumes=kind.resumes), settings)
         folder = name if place == earlier.place else f"{name}.{place.data}"
         output, cache = run.path / "results" / folder, run.path / "baselines"
-        return Cell(
-            name, place, new_job(label, stage.do, arguments, output, placed={"name": folder}, cache=cache), None
-        )
+        # Other data meets the baselines and thresholds that the run's own evaluations leave.
+        at_home = (cell for cells in self.cells.values() for cell in cells if cell.place.course == earlier.place.course)
+        first = {cell.job.name: cell.job.made() for cell in at_home if cell.job.cache == cache}
+        also = () if is_task or place == earlier.place else tuple(first.values())
+        job = new_job(label, stage.do, arguments, output, placed={"name": folder}, also=also, cache=cache)
+        return Cell(name, place, job, None)
