@@ -13,6 +13,8 @@ from sklearn.metrics import roc_auc_score
 import wardcast
 from wardcast import WardcastError
 from wardcast.cli import run_command
+from wardcast.cohorts.landmarks import Rows
+from wardcast.evaluation.alerts import _some_subjects
 from wardcast.evaluation.baseline import Fitting
 from wardcast.evaluation.results import ROWS, Results
 from wardcast.model.network import Network
@@ -218,3 +220,42 @@ def test_other_rows_other_protocols_and_repeats_are_refused(arms, ward, tmp_path
 def test_a_mistaken_setting_is_named(arms, pair, message, capsys):
     assert run_command(["evaluate", str(arms[0]), str(arms[0].parent / "store"), "--name", "x", "--set", pair]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_tuning_split_passes_for_held_out_under_no_name_and_in_no_analysis(arms, ward, tmp_path, capsys):
+    runs = [shutil.copytree(run, tmp_path / run.name) for run in arms[:2]]
+    for run in runs:
+        assert wardcast.evaluate(run, ward, ALONE, split="validation", name="tuned").provenance.split == "tuning"
+    ablation = ["evaluate", runs[0], ward, "--split", "dev", "--only", "ablation"]
+    for command in (["compare", *runs, "--name", "tuned"], ablation):
+        with patch.object(Fitting, "outcomes", return_value=None):
+            assert run_command(list(map(str, command))) == 0
+        assert "Not a held-out result" in capsys.readouterr().out
+
+
+def test_a_frozen_threshold_goes_only_with_the_baseline_that_it_was_set_for(arms, ward, tmp_path):
+    run, logistic = shutil.copytree(arms[0], tmp_path / "run"), {"evaluate.baselines": ["logistic"]}
+    shutil.rmtree(run / "baselines", ignore_errors=True)
+    wardcast.evaluate(run, ward, logistic, overwrite=True)
+    wardcast.synth("ward", tmp_path / "other", subjects=900, seed=9)
+    frozen = wardcast.evaluate(run, tmp_path / "other", logistic, name="frozen")
+    assert frozen.provenance.gbm_fitted_on == "the run's training data"
+    assert "logistic" in {point.scorer for point in frozen.operating_points}
+    shutil.rmtree(run / "baselines")
+    refitted = wardcast.evaluate(run, tmp_path / "other", logistic, name="refitted")
+    assert one(refitted.cells, scorer="logistic").auroc
+    assert "logistic" not in {point.scorer for point in refitted.operating_points}
+
+
+def test_the_rows_that_set_a_threshold_are_whole_subjects_from_all_over_the_split():
+    subject = np.repeat(np.arange(1000), 3)
+    kept = _some_subjects(Rows(subject, np.arange(3000), np.zeros(3000)), 600).subject
+    assert len(kept) == 600 and set(np.bincount(kept)) == {0, 3} and 0.4 < (kept >= 500).mean() < 0.6
+
+
+def test_readmission_stays_out_of_the_means_even_at_the_others_horizon(ward, tmp_path):
+    settings = SETTINGS | {"alerts": [EVENT, "readmission_30d"], "horizons_hours": [720], "max_steps": 2}
+    runs = [wardcast.train(ward, tmp_path / str(seed), settings | {"seed": seed}) for seed in range(2)]
+    results, _ = (wardcast.evaluate(run, ward, {"evaluate.baselines": ["gbm"]}) for run in runs)
+    assert one(results.cells, scorer="gbm", event="readmission_30d", horizon_hours=720).auroc
+    assert {mean.cells for mean in (*results.means, *wardcast.compare(runs).means)} == {1}

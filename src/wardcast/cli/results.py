@@ -60,6 +60,8 @@ def evaluate(
         show_task_results(results)
     else:
         show_frame(results.table(), results.simulated)
+        for caution in results.provenance.cautions():
+            print(caution)
 
 
 @app.command(sort_key=5.6)
@@ -84,6 +86,8 @@ def compare(
         print(found.model_dump_json())
         return
     show_frame(found.table(), found.simulated)
+    for caution in found.cautions():
+        print(caution)
     for mean in found.means:
         for gap in mean.gaps:
             low, high = gap.with_seeds_ci or gap.difference_ci

@@ -78,6 +78,19 @@ class Provenance(Stamp):
     draws: int
     gbm_fitted_on: str | None  # and the other fitted baselines
 
+    def cautions(self) -> list[str]:
+        found = []
+        if self.split in ("train", "tuning"):
+            found.append(f"Not a held-out result: the {self.split} split serves to fit or choose the scorers.")
+        elif self.ids_shared:
+            found.append(
+                f"{self.ids_shared:,} of these subjects have the id of one who trained or tuned the run, though their "
+                "records begin differently. If they are the same people, the figures are too good."
+            )
+        if self.gbm_fitted_on and not self.is_training_data:
+            found.append(f"The GBM was fitted on {self.gbm_fitted_on}.")
+        return found
+
 
 class Result(Aggregate):
     """One file in a run's results."""

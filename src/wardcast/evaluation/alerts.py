@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from wardcast.cohorts.landmarks import Rows
 from wardcast.evaluation import external
 from wardcast.evaluation.alerting import decision_curve, operating_point, threshold_for
 from wardcast.evaluation.baseline import MOST_TUNING_ROWS, RISKS
 from wardcast.evaluation.bench import Bench
-from wardcast.evaluation.question import Question
+from wardcast.evaluation.question import Question, asked_at_discharge
 from wardcast.evaluation.results import ConceptReadout, Results, Subgroup
 from wardcast.evaluation.scorers import Scorers, Scores
 from wardcast.evaluation.scoring import Scoreboard
@@ -57,7 +58,8 @@ def evaluate_alerts(bench: Bench) -> tuple[Results, pl.DataFrame]:
         bedside=scorers.bedside,
         differences=board.differences(),
         means=board.means(
-            [first_day, bench.horizons] if 0 < len(first_day) < len(bench.horizons) else [bench.horizons]
+            [first_day, bench.horizons] if 0 < len(first_day) < len(bench.horizons) else [bench.horizons],
+            leaving_out=asked_at_discharge(bench.run.manifest),
         ),
         concepts=_readouts(bench, board, scorers),
         forecasts=scorers.forecasts.results() if scorers.forecasts else None,
@@ -75,19 +77,27 @@ def _thresholds(bench: Bench) -> Thresholds:
             for results in Results.saved_in(bench.run.folder).values()
             if results.provenance.is_training_data
             for point in results.operating_points
-            if point.alert_share == share
+            # A baseline that is fitted anew here has a scale of its own.
+            if point.alert_share == share and (bench.baselines.is_own or point.scorer not in (*RISKS, "tabicl"))
         }
         if frozen or "tuning" not in bench.store.splits or bench.settings.since:
             return frozen
     subjects = store.fitting_subjects()[1] if store else bench.store.subjects_in("tuning")
     rows = bench.landmarks(store := store or bench.store, subjects)
-    scorers, found = Scorers(bench, store, rows.take(np.arange(len(rows.step))[:MOST_TUNING_ROWS])), Thresholds()
+    scorers, found = Scorers(bench, store, _some_subjects(rows, MOST_TUNING_ROWS)), Thresholds()
     for question in (question for question in bench.questions if question.protocol == "incidence"):
         if (at_risk := question.at_risk(store, scorers.rows)).any():
             for scorer, scores in (scorers.probabilities(question, at_risk) | scorers.rankings(question)).items():
                 if not isinstance(scores, str):
                     found[question, scorer] = threshold_for(scores[at_risk], share), "the tuning split"
     return found
+
+
+def _some_subjects(rows: Rows, most: int) -> Rows:
+    """Random ones, until they have `most` rows. The lowest ids may all be of one hospital or period."""
+    _, owner, counts = np.unique(rows.subject, return_inverse=True, return_counts=True)
+    order = np.random.default_rng(0).permutation(len(counts))
+    return rows.take(np.isin(owner, order[counts[order].cumsum() - counts[order] < most]))
 
 
 def _by_subgroup(

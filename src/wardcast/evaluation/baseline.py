@@ -69,7 +69,7 @@ class Baselines:
 
     def __init__(self, run: Path, fingerprint: str, own: Store | None, other: Store | None) -> None:
         self.run, self.key = run, {"data_fingerprint": fingerprint, "protocol_version": PROTOCOL_VERSION}
-        self.is_own = own is not None or bool(self._saved(run, "gbm")) or other is None
+        self.is_own = own is not None or other is None or any(self._saved(run, scorer) for scorer in RISKS)
         store = own if self.is_own else other
         self.fitting = Fitting(store) if store else None
         self.fits: dict[str, dict[str, Fitted | None]] = {}

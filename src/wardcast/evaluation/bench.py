@@ -32,6 +32,7 @@ class Bench:
         self, run: Run, store: Store, split: str, horizons_hours: Sequence[float], settings: Evaluating | None = None,
         training: Store | None = None, data: Dataset | None = None,
     ) -> None:  # fmt: skip
+        split = store.split_named(split)  # under any spelling, the tuning split is no held-out one
         self.run, self.store, self.split, self.data = run, store, split, data
         self.settings, self.horizons = settings or Evaluating(), sorted(set(horizons_hours))
         own = run.manifest.data["fingerprint"]

@@ -13,6 +13,7 @@ from wardcast.cohorts.landmarks import Protocol
 from wardcast.errors import WardcastError
 from wardcast.evaluation.aggregates import Aggregate, Counted, Interval, Provenance, Result, results_folder
 from wardcast.evaluation.bench import DRAWS
+from wardcast.evaluation.question import asked_at_discharge
 from wardcast.evaluation.results import ROWS, Results
 from wardcast.evaluation.scoring import Scoreboard
 from wardcast.records.layout import reading, scan
@@ -69,6 +70,11 @@ class Comparison(Result):
     cells: list[ComparedCell]
     means: list[ComparedMean]
 
+    def cautions(self) -> list[str]:
+        """Those that bear on the runs. No baseline is compared."""
+        abouts = (about.model_copy(update={"gbm_fitted_on": None}) for arm in self.arms for about in arm.provenance)
+        return list(dict.fromkeys(line for about in abouts for line in about.cautions()))
+
     def table(self) -> pl.DataFrame:
         rows = [
             cell.model_dump(include={*CELL, "history", "rows", "positives", "undefined"})
@@ -115,10 +121,9 @@ def compare_runs(runs: Sequence[Path], name: str | None, long_from: int | None) 
         for history, truth in strata.items():
             scored, gaps = [board.discrimination(truth, score) for score in scores], []
             if scored[0][1] is not None:
-                draws.setdefault((cell["protocol"], history), []).append(
-                    aurocs := np.array([each for _, each in scored])
-                )
-                gaps = _gaps(aurocs, members, names)
+                gaps = _gaps(aurocs := np.array([each for _, each in scored]), members, names)
+                if cell["event"] not in asked_at_discharge(manifests[0]):
+                    draws.setdefault((cell["protocol"], history), []).append(aurocs)
             cells.append(ComparedCell(**cell, **scored[0][0], history=history, gaps=gaps))
     arms = [
         Arm(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wardcast.cohorts.landmarks import Protocol, Rows, outcome_within
+from wardcast.runs import Manifest
 from wardcast.store import Store
 
 
@@ -21,3 +22,8 @@ class Question(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.protocol}/{self.event}/{self.horizon_hours:g}"
+
+
+def asked_at_discharge(manifest: Manifest) -> list[str]:
+    """These events have other rows than the rest, and stay out of every mean."""
+    return [event for event, alert in manifest.codebook["outcomes"].items() if alert["scope"] == "after_discharge"]

@@ -185,16 +185,7 @@ class Results(Result):
 
     def cautions(self) -> list[str]:
         """What a reader must know before quoting a figure."""
-        about, found = self.provenance, []
-        if about.split in ("train", "tuning"):
-            found.append(f"Not a held-out result: the {about.split} split serves to fit or choose the scorers.")
-        elif about.ids_shared:
-            found.append(
-                f"{about.ids_shared:,} of these subjects have the id of one who trained or tuned the run, though their "
-                "records begin differently. If they are the same people, the figures are too good."
-            )
-        if about.gbm_fitted_on and not about.is_training_data:
-            found.append(f"The GBM was fitted on {about.gbm_fitted_on}.")
+        found = self.provenance.cautions()
         if self.coverage and self.coverage.known_events < 0.8:
             found.append(f"Only {self.coverage.known_events:.0%} of the events have codes that the run has learned.")
         for score in (score for score in self.bedside if score.is_scored and score.parts_missing):

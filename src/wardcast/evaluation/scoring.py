@@ -49,8 +49,8 @@ class Scoreboard:
             for question, scorer, gap in gaps
         ]
 
-    def means(self, horizon_sets: Sequence[list[float]]) -> list[Mean]:
-        paired = [question for question, both in self.aurocs.items() if "gbm" in both]
+    def means(self, horizon_sets: Sequence[list[float]], leaving_out: Sequence[str] = ()) -> list[Mean]:
+        paired = [q for q, both in self.aurocs.items() if "gbm" in both and q.event not in leaving_out]
         means = []
         for protocol in dict.fromkeys(question.protocol for question in paired):
             for horizons in horizon_sets:

@@ -62,11 +62,14 @@ class Store:
         rows = np.argsort(self.subjects.subject_id)
         if split is None:
             return rows
+        return rows[self.subjects.split[rows] == self.splits.index(self.split_named(split))]
+
+    def split_named(self, split: str) -> str:
         if split not in self.splits:  # the data's `test` was read as `held_out`
             split = next((name for name in self.splits if split.lower() in SPLIT_NAMES.get(name, ())), split)
         if split not in self.splits:
             raise WardcastError(f'The data has no split named "{split}". {suggest(split, self.splits)}')
-        return rows[self.subjects.split[rows] == self.splits.index(split)]
+        return split
 
     def fitting_subjects(self) -> tuple[np.ndarray, np.ndarray]:
         """Those to train on and those to tune on. Without a tuning split, every tenth training group tunes."""
