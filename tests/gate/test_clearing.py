@@ -13,6 +13,7 @@ from wardcast.evaluation.aggregates import Counted
 from wardcast.gate import schema
 from wardcast.gate.clearing import clear, rules_of
 from wardcast.reporting.card import WITHHELD, Card
+from wardcast.reporting.page import render
 
 CARD = json.dumps(full_card())
 PATHS = [path for path, _ in leaves(full_card())]
@@ -122,6 +123,22 @@ def test_a_users_name_leaves_only_if_it_is_allowed_and_a_caution_survives_roundi
     out = cleared(content, allowed=["delirium"])
     assert out["alerts"] == ["event 1", "delirium", "death"] and out["host"] is None
     assert at(out, ALERTS)["provenance"]["ids_shared"] == 10
+
+
+def test_an_alias_is_never_a_name_that_was_allowed():
+    out = cleared(planted(("alerts",), ["falls", "event 1"]), allowed=["event 1"])
+    assert out["alerts"] == ["event 2", "event 1"]
+
+
+def test_a_width_and_the_threshold_of_a_rare_event_leave_as_they_are():
+    threshold = (*ALERTS, "operating_points", 0, "threshold")
+    out = cleared(planted(("design", "width"), 1024, planted(threshold, 0.0000412)))
+    assert (out["design"]["width"], at(out, threshold)) == (1024, 0.0000412)
+
+
+def test_a_year_is_not_passed_off_as_the_day_of_a_cut_off():
+    page = render([Card.model_validate(cleared(full_card()))], with_charts=False)
+    assert all(f"{word} a day in 2020" in page for word in ("data before", "set, from"))
 
 
 def test_a_new_type_or_field_is_refused_until_it_has_a_rule(monkeypatch):

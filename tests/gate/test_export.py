@@ -70,6 +70,27 @@ def test_a_refusal_leaves_nothing(evaluated_run, tmp_path, monkeypatch, change, 
     assert "4471" not in str(refusal.value) and [each.name for each in tmp_path.iterdir()] == ["run"]
 
 
+@pytest.mark.parametrize(("write", "marker"), [(wardcast.export, "export.json"), (wardcast.tables, "tables.json")])
+def test_overwriting_keeps_what_the_user_put_there(evaluated_run, tmp_path, monkeypatch, write, marker):
+    monkeypatch.setattr("wardcast.reporting.page.render", lambda *_, **__: "page")
+    (tmp_path / marker).write_text("{}")  # the user's own, which makes no export of the folder
+    for _ in range(2):
+        write(evaluated_run, tmp_path / "out", overwrite=True)
+    (tmp_path / "out/main.tex").write_text("a year's work")
+    for out, message in ((tmp_path / "out", r"holds main\.tex"), (tmp_path, "not a Wardcast")):
+        with pytest.raises(WardcastError, match=message):
+            write(evaluated_run, out, overwrite=True)
+    assert (tmp_path / "out/main.tex").is_file()
+
+
+def test_an_export_is_not_taken_for_a_run(exported, tmp_path, monkeypatch):
+    monkeypatch.setattr("wardcast.reporting.page.render", lambda *_, **__: "page")
+    run = shutil.copytree(exported[0], tmp_path / "run", ignore=shutil.ignore_patterns("report.html"))
+    assert wardcast.report([exported[1], run]) == run / "report.html"
+    with pytest.raises(WardcastError, match="is an export already"):
+        wardcast.export(exported[1], tmp_path / "again")
+
+
 def test_an_unknown_kind_of_result_is_refused_and_charts_give_way_to_the_cap(exported, tmp_path):
     run = shutil.copytree(exported[0], tmp_path / "run")
     assert wardcast.export(run, tmp_path / "small", max_bytes=exported[2]["bytes"] - 1000)["page"] != "whole"

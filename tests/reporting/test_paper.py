@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 
 import pytest
@@ -10,8 +11,9 @@ from wardcast.cli import run_command
 from wardcast.reporting.card import KINDS, Card
 from wardcast.reporting.page import render
 from wardcast.reporting.paper import write_paper
+from wardcast.reporting.published import published_tables
 from wardcast.reporting.result_tables import TABLES
-from wardcast.reporting.table import Figure, Table
+from wardcast.reporting.table import P_VALUE, Figure, Table
 
 HOSTILE = "=<i>x</i>|\\input{y} & [z](w)\n# 5%"
 
@@ -26,6 +28,35 @@ def test_one_table_in_each_medium():
     assert table.markdown().splitlines()[-1] == r"| a\_b\|&lt;c&gt; | 1,200 | 0.812 (0.800 to 0.900) |"
     assert r"a\_b\textbar{}\textless{}c\textgreater{} & 1,200 & 0.812 (0.800 to 0.900) \\" in table.latex()
     assert table.frame().rows() == [("a_b|<c>", 1200, 0.81234, 0.8, 0.9)]
+
+
+def test_a_figure_claims_no_digit_that_it_lacks():
+    figures = [Figure(2.36), Figure(2.3604), Figure(0.19, form=".4f"), Figure(120.0, form=".1f"), Figure(0.5)]
+    assert [each.number for each in figures] == ["2.36", "2.360", "0.190", "120", "0.500"]
+    assert Figure(2e-5, form=P_VALUE).number == "<0.001"
+
+
+def test_a_table_too_wide_for_a_page_wraps_within_it():
+    latex = Table("t", "T", "", [{"Note": "word " * 40, "Rows": 12}]).latex()
+    assert 0.9 < sum(map(float, re.findall(r"([\d.]+)\\linewidth", latex))) < 1
+
+
+def test_each_result_keeps_its_own_cautions_in_every_table(tmp_path):
+    def trained_on(kind, name):
+        content = planted(("evaluations", 0, kind, "provenance", "split"), "train")
+        return Card.model_validate(content | {"name": name})
+
+    cards = [trained_on("alerts", "a"), trained_on("alerts", "b"), trained_on("ablation", "c")]
+    write_paper(tmp_path, cards, published_tables("gemini", cards))
+    assert (tmp_path / "auroc-followed.md").read_text("utf-8").count("Not a held-out") == 2
+    for name, column, runs in (
+        ("auroc-followed", "Cautions", "ab"),
+        ("ablation", "Cautions", "c"),
+        ("published", "Note", "ab"),
+    ):
+        found = {row["Run"] for row in rows_of(tmp_path / f"{name}.csv") if "Not a held-out" in row[column]}
+        assert found == set(runs)
+    assert "The ablation result differs: it is of the train split" in render(cards[2:], with_charts=False)
 
 
 def test_every_name_of_every_kind_stays_text(tmp_path):

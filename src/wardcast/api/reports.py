@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from wardcast.api.forecasts import AnyRun
 from wardcast.api.inputs import Location
 from wardcast.errors import WardcastError
-from wardcast.files import require_apart, require_free, require_stamped, whole_file, whole_folder
+from wardcast.files import require_apart, require_stamped, whole_file, whole_folder
 
 if TYPE_CHECKING:
     from wardcast.reporting.table import Table
@@ -25,7 +25,7 @@ def _folders(runs: "AnyRun | Sequence[AnyRun]") -> list[Path]:
 def report(runs: "AnyRun | Sequence[AnyRun]", out: Location | None = None, *, overwrite: bool = False) -> Path:
     """Write one self-contained HTML page about runs or exports, and return its path.
 
-    By default that is `report.html` in the first run, or NAME.html beside an export.
+    By default that is `report.html` in the first run, or with only exports NAME.html beside the first.
     """
     from wardcast.reporting.export_folder import is_export, load_card, require_outside_exports
     from wardcast.reporting.page import STAMP, render
@@ -33,7 +33,9 @@ def report(runs: "AnyRun | Sequence[AnyRun]", out: Location | None = None, *, ov
 
     folders = _folders(runs)
     cards = [load_card(folder) for folder in folders]
-    usual = Path(f"{folders[0].resolve()}.html") if is_export(folders[0]) else folders[0] / "report.html"
+    # A run's page shows a patient, so it must not take the name of an export.
+    run = next((folder for folder in folders if not is_export(folder)), None)
+    usual = run / "report.html" if run else Path(f"{folders[0].resolve()}.html")
     require_outside_exports(path := usual if out is None else Path(out))
     require_stamped(path, STAMP, overwrite=overwrite)
     with whole_file(path, overwrite=overwrite) as draft:
@@ -48,13 +50,14 @@ def tables(
 
     `published` names a source, whose published figures are written beside ours. Returns the tables of that.
     """
-    from wardcast.reporting.export_folder import load_card, require_outside_exports
+    from wardcast.reporting.export_folder import load_card, require_outside_exports, require_replaceable
     from wardcast.reporting.paper import MARKER, distinctly_named, write_paper
     from wardcast.reporting.published import published_tables
 
     folders = _folders(runs)
     require_apart(Path(out), *folders)
     require_outside_exports(Path(out))
+    require_replaceable(Path(out), MARKER, overwrite=overwrite)
     cards = distinctly_named([load_card(folder) for folder in folders])
     beside = [] if published is None else published_tables(published, cards)
     with whole_folder(Path(out), MARKER, overwrite=overwrite) as draft:
@@ -73,13 +76,15 @@ def export(
     """
     from wardcast.gate.clearing import clear
     from wardcast.reporting.card import card_of_run
-    from wardcast.reporting.export_folder import MANIFEST, require_outside_exports, save_export
+    from wardcast.reporting.export_folder import MANIFEST, require_outside_exports, require_replaceable, save_export
     from wardcast.reporting.page import render
 
     (folder,), out, allowed = _folders([run]), Path(out), sorted({allow} if isinstance(allow, str) else set(allow))
+    if (folder / MANIFEST).is_file():
+        raise WardcastError(f"{folder} is an export already. Give the run that it was made from.")
     require_apart(out, folder)
     require_outside_exports(out)
-    require_free(out, overwrite=overwrite, marker=MANIFEST)
+    require_replaceable(out, MANIFEST, overwrite=overwrite)
     card, passage = clear(card_of_run(folder), min_count, allowed)
     about = {
         "min_count": min_count,

@@ -18,7 +18,7 @@ def report(runs: list[Path], /, *, out: Path | None = None, overwrite: Overwrite
     runs
         Folders made by `train`, `finetune` or `export`.
     out
-        The file to write; by default report.html in the first run, or NAME.html beside an export.
+        The file to write; by default report.html in the first run, or with only exports NAME.html beside the first.
     """
     with showing_progress():
         path = wardcast.report(runs, out, overwrite=overwrite).resolve()

@@ -95,8 +95,13 @@ def shares_around(whole: str) -> Rule:
 
 
 def size(value: float, passage: Passage) -> Any:
-    """Of the model or the method, and not of the data."""
-    return type(value)(_digits(_within(value, 0, 1e12)))
+    """Of the model or the method, and not of the data. A width of 1024 must not leave as 1020."""
+    return value if value in range(0, 2**16 + 1, 64) else type(value)(_digits(_within(value, 0, 1e12)))
+
+
+def threshold(value: float, passage: Passage) -> float:
+    """That of a rare event may be far under the last decimal of a figure."""
+    return round(_digits(_within(value, -1e6, 1e6)), 12)
 
 
 def hours(value: float, passage: Passage) -> float:
@@ -125,7 +130,9 @@ def named(what: str) -> Rule:
             return name
         known = passage.aliases.setdefault(what, {})
         passage.withheld[f"names: {what}"] += name not in known
-        return known.setdefault(name, f"{what} {len(known) + 1}")
+        taken = {*known.values(), *passage.allowed}
+        aliases = (f"{what} {number}" for number in range(1, len(taken) + 2))
+        return known.setdefault(name, next(alias for alias in aliases if alias not in taken))
 
     return rule
 

@@ -89,7 +89,7 @@ _LISTED: dict[type, dict[str, Any]] = {
     results.ConceptReadout: {"concept": event},
     results.Subgroup: {"group": _group, "scorer": scorer, "predicted": unit},
     results.OperatingPoint: {
-        "scorer": scorer, "threshold": real, "alert_share": unit, "alerts_per_100_days": _alert_rate,
+        "scorer": scorer, "threshold": rules.threshold, "alert_share": unit, "alerts_per_100_days": _alert_rate,
         "rows positives flagged true_flags flagged_subjects warned_subjects alerts onsets onsets_warned": count,
         "sensitivity": rules.share_of("positives"), "sensitivity_ci": rules.shares_around("positives"),
         "ppv": rules.share_of("flagged"), "ppv_ci": rules.shares_around("flagged"),

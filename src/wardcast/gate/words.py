@@ -19,7 +19,6 @@ SCORERS = ("model", "gbm", "gbm_presence", "logistic", "tabicl", "concept", "nex
 OTHER_WORDS = (
     "all", "train", "tuning", "held_out", "held-out", "test", "external", "female", "male", "training data",
     "Simulated ward", "Simulated registry", "the run's training data", "the training split of the evaluated data",
-    "true_negatives", "false_positives", "false_negatives", "true_positives",
 )  # fmt: skip
 
 TOO_FEW = "too few patients to leave the environment"

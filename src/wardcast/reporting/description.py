@@ -1,6 +1,6 @@
 """A card in words, for the page and the model card alike."""
 
-from wardcast.evaluation.aggregates import Provenance
+from wardcast.evaluation.aggregates import Provenance, Stamp
 from wardcast.reporting.card import Card, Evaluation, stamp_of
 from wardcast.reporting.table import Row, Table, duration, text, title
 
@@ -14,8 +14,14 @@ FOLLOWED_IN_A_REGISTRY = (
 def gate_notice(min_count: int) -> str:
     return (
         f"Cells with fewer than {min_count} patients with the event, or without, are withheld. Counts are rounded to a "
-        f"multiple of {min_count}, shares are ratios of rounded counts, and a site's own names are replaced."
+        f"multiple of {min_count}, shares are ratios of rounded counts, and other figures keep three digits. Code "
+        "strings are left out, and a site's own names are numbered anew in each export."
     )
+
+
+def day(date: str) -> str:
+    """An export has only its year."""
+    return f"a day in {date}" if len(date) == 4 else date[:10]
 
 
 def facts_of(card: Card) -> dict[str, str]:
@@ -36,7 +42,7 @@ def facts_of(card: Card) -> dict[str, str]:
         f"with seed {design.seed if design.seed >= 0 else 'withheld'}",
         "of masked modelling" * (design.objective == "masked" and not tuned),
         f"from the weights of {start}" if start else "from scratch",
-        f"on data before {design.before}" if design.before else "",
+        f"on data before {day(design.before)}" if design.before else "",
     ]
     chosen_by = f"by validation {tuned.stop_on}" if tuned else "on the tuning split"
     best = f"; the weights of step {', '.join(map(text, card.selected_steps))} did best {chosen_by}"
@@ -79,7 +85,7 @@ def setting_of(card: Card, evaluation: Evaluation) -> str:
         whose = "the run's own" if about.is_training_data else "another"
         sentences += [
             f"Patients in the {about.split} split of {whose} data "
-            f"set{f', from {about.since} on' if about.since else ''}: {text(about.subjects)}.",
+            f"set{f', from {day(about.since)} on' if about.since else ''}: {text(about.subjects)}.",
             f"Landmarks, at most one in each {duration(card.design.landmark_hours)}: {text(about.landmarks)}.",
             FOLLOWED_IN_A_REGISTRY if is_registry else "Death is followed beyond discharge." * ("death" in card.alerts),
             f"Baselines were fitted and tuned on {about.gbm_fitted_on}." if about.gbm_fitted_on else "",
@@ -90,7 +96,19 @@ def setting_of(card: Card, evaluation: Evaluation) -> str:
         f"Data {about.data_fingerprint[:12]}, protocol {about.protocol_version},",
         f"{_code(about.wardcast, about.commit)}.",
     ]
+    sentences += [
+        f"The {result.kind} result differs: it is of {_scope(stamp_of(result))}."
+        for result in evaluation.results
+        if _scope(stamp_of(result)) != _scope(about)
+    ]
     return " ".join(filter(None, sentences))
+
+
+def _scope(about: Stamp) -> str:
+    data = f"data {about.data_fingerprint[:12]}, under protocol {about.protocol_version}"
+    if not isinstance(about, Provenance):
+        return data
+    return f"the {about.split} split{f', from {day(about.since)} on,' if about.since else ''} of {data}"
 
 
 def short_commit(commit: str | None) -> str | None:

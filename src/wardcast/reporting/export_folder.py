@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from wardcast.errors import WardcastError
-from wardcast.files import read_document, write_document
+from wardcast.files import read_document, require_free, write_document
 from wardcast.reporting.card import Card, card_of_run
 
 MANIFEST, CARD, PAGE = "export.json", "card.json", "report.html"
@@ -16,7 +16,24 @@ VERSION = 1
 
 
 def is_export(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
+    """Others name a file so too."""
+    if not (folder / MANIFEST).is_file():
+        return False
+    with (folder / MANIFEST).open("rb") as file:
+        return b'"wardcast-export"' in file.read(1000)
+
+
+def files_in(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+
+
+def require_replaceable(out: Path, marker: str, *, overwrite: bool) -> None:
+    """Overwriting deletes the folder, so it may hold only what its marker lists."""
+    require_free(out, overwrite=overwrite, marker=marker)
+    if (out / marker).is_file():
+        own = {marker, *read_document(out / marker, marker.removesuffix(".json"), VERSION).get("files", ())}
+        for name in (name for name in files_in(out) if name not in own):
+            raise WardcastError(f"{out} holds {name}, which Wardcast did not write. Move it, or choose another path.")
 
 
 def require_outside_exports(out: Path) -> None:

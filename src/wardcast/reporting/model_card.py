@@ -43,7 +43,7 @@ def model_card(card: Card) -> str:
     groups = [("", "", data_tables(card))] + [
         (
             f"**{in_markdown(each.name or 'Evaluation')}{' (simulated)' * each.simulated}.** ",
-            in_markdown(" ".join([setting_of(card, each), *cautions_of(each)])),
+            in_markdown(" ".join([setting_of(card, each), *cautions_of(*each.results)])),
             tables_of(each),
         )
         for each in card.evaluations

@@ -42,7 +42,7 @@ def _section(card: Card, traces: Traces, with_charts: bool) -> dict[str, Any]:
     evaluations = [
         {
             "of": evaluation,
-            "cautions": cautions_of(evaluation),
+            "cautions": cautions_of(*evaluation.results),
             "tables": tables_of(evaluation),
             "charts": dict(charts.of_evaluation(evaluation)) if with_charts else {},
             "trace": (trace := traces.get(evaluation.name)),

@@ -8,12 +8,13 @@ from pathlib import Path
 from wardcast.files import write_document
 from wardcast.reporting.card import Card, stamp_of
 from wardcast.reporting.description import data_tables, gate_notice, short_commit
+from wardcast.reporting.export_folder import VERSION, files_in
 from wardcast.reporting.model_card import model_card
 from wardcast.reporting.result_tables import TABLES, cautions_of
 from wardcast.reporting.table import Row, Table
 from wardcast.spreadsheets import write_csv
 
-MARKER, VERSION = "tables.json", 1
+MARKER = "tables.json"
 
 
 def distinctly_named(cards: Sequence[Card]) -> list[Card]:
@@ -30,14 +31,16 @@ def write_paper(folder: Path, cards: Sequence[Card], published: Sequence[Table])
         for table, origin, cautions in _tables_of(card):
             gathered.setdefault(table.name, []).append((table, origin, cautions))
     for parts in gathered.values():
-        _write(folder, _for_reading(parts), replace(parts[0][0], rows=[o | r for t, o, _ in parts for r in t.rows]))
+        rows = [origin | row | {"Cautions": " ".join(cautions)} for t, origin, cautions in parts for row in t.rows]
+        _write(folder, _for_reading(parts), replace(parts[0][0], rows=rows))
     for table in (_registry(cards), *published):
         _write(folder, table, table)
     (folder / "model-cards").mkdir()
     for place, card in enumerate(cards):
         name = re.sub(r"[^\w.-]", "_", card.name)[:80]
         (folder / "model-cards" / f"{place + 1}-{name}.md").write_text(model_card(card), encoding="utf-8")
-    write_document(folder / MARKER, "tables", VERSION, {"runs": {card.name: card.digest for card in cards}})
+    about = {"runs": {card.name: card.digest for card in cards}, "files": files_in(folder)}
+    write_document(folder / MARKER, "tables", VERSION, about)
 
 
 def _write(folder: Path, shown: Table, full: Table) -> None:
@@ -54,12 +57,11 @@ def _tables_of(card: Card) -> list[tuple[Table, Row, list[str]]]:
         code: Row = {"Commit": commit, "Protocol version": protocol}
         return run | code | {"Simulated": str(simulated).lower(), "Rounded to": card.min_count}
 
-    notice = [gate_notice(card.min_count)] if card.min_count else []
     own = origin(None, card.simulated, card.sources[-1].fingerprint, card.commit, None)
-    found = [(table, own, notice) for table in data_tables(card)]
+    found = [(table, own, list[str]()) for table in data_tables(card)]
     for evaluation in card.evaluations:
         for result in evaluation.results:
-            stamp, cautions = stamp_of(result), [*cautions_of(evaluation), *notice]
+            stamp, cautions = stamp_of(result), cautions_of(result)
             own = origin(
                 evaluation.name, result.simulated, stamp.data_fingerprint, stamp.commit, stamp.protocol_version
             )
@@ -80,7 +82,9 @@ def _for_reading(parts: list[tuple[Table, Row, list[str]]]) -> Table:
         }
         name = ", ".join(str(origin[key]) for key in ("Run", "Evaluation") if origin[key])
         listed = ", ".join(f"{what} {stamp}" for what, stamp in stamps.items() if stamp)
-        sentences += [f"From {name}{' (SIMULATED)' * (origin['Simulated'] == 'true')}: {listed}.", *cautions]
+        source = f"From {name}{' (SIMULATED)' * (origin['Simulated'] == 'true')}: {listed}."
+        sentences.append(" ".join([source, *cautions]))
+    sentences += [gate_notice(origin["Rounded to"]) for _, origin, _ in parts if origin["Rounded to"]]
     rows = [{key: origin[key] for key in varying} | row for table, origin, _ in parts for row in table.rows]
     return replace(parts[0][0], about=" ".join(dict.fromkeys(sentences)).strip(), rows=rows)
 

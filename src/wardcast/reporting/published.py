@@ -12,6 +12,7 @@ from wardcast.reporting.description import facts_of
 from wardcast.reporting.table import HOURS, Figure, Row, Table, scorer_title, text, title
 
 SCORERS = ("model", "gbm", "tabicl")
+NOT_OURS = "not among our cells"
 PUBLISHED = FIGURES, SET_UPS = "published", "published-set-ups"
 
 
@@ -49,6 +50,9 @@ def published_tables(source: str, cards: Sequence[Card]) -> list[Table]:
 
 def _beside(event: str, figures: dict[str, Any], evaluation: Evaluation) -> list[Row]:
     rows, cells = [], evaluation.alerts.cells if evaluation.alerts else []
+    # In the row, so that the CSV has them too.
+    cautions = ["Simulated."] * evaluation.simulated
+    cautions += evaluation.alerts.provenance.cautions() if evaluation.alerts else []
     for place, hours in enumerate(figures.get("hours", (8, 24, 72))):
         own = {cell.scorer: cell for cell in cells if cell.question == ("followed", event, hours)}
         row: Row = {"Event": title(event), "Horizon": Figure(hours, form=HOURS)}
@@ -56,7 +60,7 @@ def _beside(event: str, figures: dict[str, Any], evaluation: Evaluation) -> list
             cell, name = own.get(scorer), scorer_title(scorer).replace("Model", "model")
             row[f"Our {name}"] = Figure(cell.auroc, cell.auroc_ci) if cell else None
             row[f"Published {name}"] = figures[scorer].split()[place] if scorer in figures else None
-        rows.append(row | {"Note": own["model"].undefined if "model" in own else "not among our cells"})
+        rows.append(row | {"Note": (own["model"].undefined or " ".join(cautions)) if "model" in own else NOT_OURS})
     return rows
 
 

@@ -7,10 +7,12 @@ from wardcast.evaluation.ablation import Ablation
 from wardcast.evaluation.comparison import Comparison, Gap
 from wardcast.evaluation.missingness import Missingness
 from wardcast.evaluation.notes_probe import NotesProbe
+from wardcast.evaluation.results import Results
 from wardcast.finetuning.results import TaskResults
 from wardcast.reporting.alert_tables import alert_tables, asked, counted, scored
-from wardcast.reporting.card import Evaluation
-from wardcast.reporting.table import GAP, PERCENT, Figure, Row, Table, scorer_title, text, title
+from wardcast.reporting.card import Evaluation, stamp_of
+from wardcast.reporting.description import day
+from wardcast.reporting.table import GAP, P_VALUE, PERCENT, Figure, Row, Table, scorer_title, text, title
 
 PARTS = {
     "test": "Each row is scored by the ensemble of the folds.",
@@ -23,8 +25,14 @@ def tables_of(evaluation: Evaluation) -> list[Table]:
     return [table for result in evaluation.results for table in TABLES[result.kind](result) if table.rows]
 
 
-def cautions_of(evaluation: Evaluation) -> list[str]:
-    return [*(evaluation.alerts.cautions() if evaluation.alerts else ()), *getattr(evaluation.task, "cautions", ())]
+def cautions_of(*results: Any) -> list[str]:
+    def of(result: Any) -> list[str]:
+        if isinstance(result, TaskResults):
+            return result.cautions
+        about: Any = result if isinstance(result, Results) else stamp_of(result)
+        return about.cautions()
+
+    return list(dict.fromkeys(caution for result in results for caution in of(result)))
 
 
 def _of_task(results: TaskResults) -> Iterator[Table]:
@@ -32,11 +40,11 @@ def _of_task(results: TaskResults) -> Iterator[Table]:
         scores = [score for score in results.scores if score.part == part]
         gaps: dict[str, Row] = {
             gap.baseline: {"Model minus it": Figure(gap.auroc, gap.auroc_ci, GAP)}
-            | {"DeLong p": Figure(gap.delong_p, form=".4f")}
+            | {"DeLong p": Figure(gap.delong_p, form=P_VALUE)}
             for gap in results.differences
             if gap.part == part
         }
-        when = f" The test is out of time, from {results.test_period[:10]}." if results.test_period else ""
+        when = f" The test is out of time, from {day(results.test_period)}." if results.test_period else ""
         pooled = [score for score in scores if score.fold is None]
         yield Table(
             f"task-{part}", f"{title(part)} set", about + when * (part == "test"),
@@ -94,6 +102,7 @@ def _of_comparison(found: Comparison) -> Iterator[Table]:
 
     arms: list[Row] = [
         {"Arm": arm.name, "Seeds": ", ".join(map(text, arm.seeds)), "Note": ", ".join(arm.differs_in) or None}
+        | {"Run digests": ", ".join(each.run_digest[:12] for each in arm.provenance)}
         for arm in found.arms
     ]
     yield Table("arms", "Comparison: arms", "The first is the reference. A note lists the settings that differ.", arms)

@@ -17,8 +17,10 @@ SCORERS = {
 LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "†": r"\dag{}", "‡": r"\ddag{}",
+    "≤": r"$\le$", "≥": r"$\ge$",
 }  # fmt: skip
-HOURS, GAP, PERCENT = "hours", "+.3f", ".1%"
+HOURS, P_VALUE, GAP, PERCENT = "hours", "p", "+.3f", ".1%"
+LATEX_LINE = 65  # characters that fit across a page
 
 
 def title(name: str) -> str:
@@ -43,7 +45,15 @@ class Figure(NamedTuple):
     def number(self) -> str:
         if self.value is None:
             return ""
-        return duration(self.value) if self.form == HOURS else format(self.value, self.form)
+        if self.form == P_VALUE:
+            return "<0.001" if self.value < 0.001 else f"{self.value:.3f}"
+        if self.form == HOURS:
+            return duration(self.value)
+        shown = format(self.value, self.form)
+        if self.value == float(f"{self.value:.3g}"):  # as in an export: zeros after three digits would claim more
+            while re.search(r"\.\d*0$", shown) and len(re.sub(r"\D", "", shown).lstrip("0")) > 3:
+                shown = shown[:-1].removesuffix(".")
+        return shown
 
     @property
     def ends(self) -> str:
@@ -101,11 +111,23 @@ class Table:
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def latex(self) -> str:
-        head, *body = (" & ".join(map(in_latex, line)) + r" \\" for line in self._lines())
-        sides = "".join("l" if self.is_text(name) else "r" for name in self.columns)
+        lines = self._lines()
+        head, *body = (" & ".join(map(in_latex, line)) + r" \\" for line in lines)
+        sides, size = "".join("l" if self.is_text(name) else "r" for name in self.columns), ""
+        columns = list(zip(*lines, strict=True))
+        if sum(max(map(len, cells)) + 2 for cells in columns) > LATEX_LINE:
+            # Too wide for a page, so cells wrap. Each column has room for its longest word, and prose for more.
+            widths = [max(*map(len, " ".join(cells).split()), max(map(len, cells)) // 5) + 1 for cells in columns]
+            size = rf"\{'tiny' if sum(widths) > 1.3 * LATEX_LINE else 'scriptsize'}\setlength{{\tabcolsep}}{{2pt}}"
+            sides = "".join(
+                rf">{{\ragged{'right' if side == 'l' else 'left'}\arraybackslash}}"
+                rf"p{{\dimexpr {0.99 * width / sum(widths):.3f}\linewidth-4pt}}"
+                for side, width in zip(sides, widths, strict=True)
+            )
         caption = rf"\caption{{{in_latex(f'{self.title}. {self.about}')}}}\label{{tab:{self.name}}} \\"
-        opening = [r"% Needs the packages booktabs and longtable.", rf"\begin{{longtable}}{{{sides}}}", caption]
-        return "\n".join([*opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{longtable}", ""])
+        opening = ["% Needs the packages array, booktabs and longtable.", rf"{{{size}\begin{{longtable}}{{{sides}}}"]
+        heads = [rf"\toprule {head} \midrule\{end}" for end in ("endfirsthead", "endhead")]
+        return "\n".join([*opening, caption, *heads, *body, r"\bottomrule", r"\end{longtable}}", ""])
 
     def frame(self) -> pl.DataFrame:
         """Unrounded, with an interval as two more columns. A withheld count is empty."""
