@@ -1,6 +1,7 @@
 """Whatever is planted in a card is refused or changed beyond recognition."""
 
 import json
+import math
 import random
 from contextlib import suppress
 
@@ -154,3 +155,16 @@ def test_a_new_type_or_field_is_refused_until_it_has_a_rule(monkeypatch):
 
 def test_every_rule_names_a_field():
     assert not [(kind, name) for kind, rules in schema.SCHEMA.items() for name in rules.keys() - kind.model_fields]
+
+
+def test_the_scores_of_a_constant_risk_do_not_give_the_positive_rows_back():
+    def scores(positives):
+        content, rate = full_card(), positives / 1000
+        figures = {"brier": 0.01 + 0.8 * rate, "auprc": rate, "calibration_error": abs(rate - 0.1)}
+        figures |= {"calibration_intercept": math.log(9 * rate / (1 - rate))}
+        at(content, ALERTS)["cells"][0] |= figures | {"rows": 1000, "positives": positives}
+        cell = at(cleared(content), ALERTS)["cells"][0]
+        return [cell[name] for name in figures]
+
+    # Ten counts that round alike give each score two values at most.
+    assert all(len(set(values)) <= 2 for values in zip(*map(scores, range(55, 65)), strict=True))

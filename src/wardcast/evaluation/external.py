@@ -42,6 +42,8 @@ def recalibration(
     return Recalibration(
         **question._asdict(),
         scorer=scorer,
+        rows=len(truth),
+        positives=int(truth.sum()),
         slope=slope,
         intercept=intercept,
         brier=metrics.brier(truth, mended),

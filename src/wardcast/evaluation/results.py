@@ -99,6 +99,8 @@ class Recalibration(Asked):
     """The line that maps a scorer's logits to this data. Each half of the patients is judged by the other's line."""
 
     scorer: str
+    rows: int
+    positives: int
     slope: float
     intercept: float
     brier: float

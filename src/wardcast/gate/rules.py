@@ -94,6 +94,16 @@ def shares_around(whole: str) -> Rule:
     return Whole(rule)
 
 
+def coarse(low: float, high: float, count: str = "rows", per_row: float = 1) -> Rule:
+    """A score that tells how common the event is moves in steps: what the least count of rows could change it by."""
+
+    def rule(value: float, passage: Passage) -> float:
+        step = per_row * passage.min_count / max(passage.rounded(passage.beside(count)), passage.min_count)
+        return figure(low, high)(min(round(_within(value, low, high) / step) * step, high), passage)
+
+    return rule
+
+
 def size(value: float, passage: Passage) -> Any:
     """Of the model or the method, and not of the data. A width of 1024 must not leave as 1020."""
     return value if value in range(0, 2**16 + 1, 64) else type(value)(_digits(_within(value, 0, 1e12)))
@@ -160,6 +170,7 @@ def keyed(keys: Rule, values: Rule) -> Rule:
 
 
 unit, change, loss, real = figure(0, 1), figure(-2, 2), figure(0, 1e6), figure(-1e6, 1e6)
+error, offset = coarse(0, 1), coarse(-1e6, 1e6, "positives")
 digest = shaped(r"([0-9a-f]{64})", "a digest")
 commit = shaped(r"([0-9a-f]{40}(?:-dirty)?)", "a commit")
 release = shaped(r"(\d\.\d{1,2}\.\d{1,2})(?:\D.*)?", "a version")

@@ -81,7 +81,8 @@ _LISTED: dict[type, dict[str, Any]] = {
 
     results.Results: {},
     results.Cell: {
-        "scorer": scorer, "auprc brier calibration_error": unit, "calibration_slope calibration_intercept": real,
+        "scorer": scorer, "auprc brier calibration_error": rules.error, "calibration_slope": real,
+        "calibration_intercept": rules.offset,
         "tuned": never,
     },
     results.Difference: {"scorer": scorer, "auroc auroc_ci": change},
@@ -100,7 +101,10 @@ _LISTED: dict[type, dict[str, Any]] = {
         "net_benefit_of_all": _net_benefit_of_all,
     },
     results.DecisionCurve: {"scorer": scorer, "rows positives": count},
-    results.Recalibration: {"scorer": scorer, "slope intercept": real, "brier calibration_error": unit},
+    results.Recalibration: {
+        "scorer": scorer, "rows positives": count, "slope": real, "intercept": rules.offset,
+        "brier calibration_error": rules.error,
+    },
     results.Coverage: {
         "known_events known_codes": lambda share, passage: round(unit(share, passage), 2),
         "signals_present signals_missing": named("signal"),
@@ -120,8 +124,9 @@ _LISTED: dict[type, dict[str, Any]] = {
         "cautions": Whole(lambda found, _: list(dict.fromkeys(words.sentence_for(c, words.CAUTIONS) for c in found))),
     },
     tasks.Score: {
-        "scorer": scorer, "fold": size, COUNTS: count, "undefined": reason, "log_loss": loss, "confusion": never,
-        "auroc auroc_ci delong_sd auprc brier mean_probability": unit, "observed accuracy": rules.share_of("rows"),
+        "scorer": scorer, "fold": size, COUNTS: count, "undefined": reason, "confusion": never,
+        "log_loss": rules.coarse(0, 1e6, per_row=3), "auprc brier": rules.error,
+        "auroc auroc_ci delong_sd mean_probability": unit, "observed accuracy": rules.share_of("rows"),
         "calibration_slope": real,
     },
     tasks.AcrossFolds: {"scorer": scorer, "auroc_mean auroc_sd auprc_mean auprc_sd": unit},
@@ -144,7 +149,7 @@ _LISTED: dict[type, dict[str, Any]] = {
         "events events_changed subjects_changed": count,
     },
     missingness.DegradedCell: {
-        "auprc calibration_error": unit, "auroc_change auroc_change_ci auprc_change auprc_change_ci": change,
+        "auprc calibration_error": rules.error, "auroc_change auroc_change_ci auprc_change auprc_change_ci": change,
         "calibration_error_change calibration_error_change_ci minus_gbm minus_gbm_ci": change,
     },
     notes_probe.NotesProbe: {"notes notes_without_time": count},
