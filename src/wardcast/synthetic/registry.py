@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from wardcast.errors import WardcastError
-from wardcast.progress import report
 from wardcast.records import EVENT_SCHEMA, hashed_splits, write_dataset
+from wardcast.synthetic.shards import simulated_shards
 
 SUBJECTS_PER_SHARD = 20_000
 MONTHS = np.arange("1995-01", "2025-02", dtype="datetime64[M]").astype("datetime64[D]")  # each one's first day
@@ -112,15 +111,7 @@ def simulate_shard(subject_ids: np.ndarray, random: np.random.Generator) -> Regi
 
 
 def registry_shards(subjects: int, seed: int) -> Iterator[RegistryShard]:
-    if subjects < 1 or seed < 0:
-        raise WardcastError(
-            f"Cannot simulate {subjects} subjects with seed {seed}. Ask for at least 1 subject and a seed of 0 or more."
-        )
-    for first in range(0, subjects, SUBJECTS_PER_SHARD):
-        report("Simulating", first, subjects)
-        subject_ids = np.arange(first, min(first + SUBJECTS_PER_SHARD, subjects), dtype=np.int64) + 1
-        yield simulate_shard(subject_ids, np.random.default_rng([seed, first]))
-    report("Simulating", subjects, subjects)
+    return simulated_shards(simulate_shard, subjects, seed, SUBJECTS_PER_SHARD)
 
 
 def simulate_registry(out: Path, *, subjects: int = 20_000, seed: int = 0, overwrite: bool = False) -> dict[str, Any]:

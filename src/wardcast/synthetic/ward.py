@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from wardcast.errors import WardcastError
-from wardcast.progress import report
 from wardcast.records import EVENT_SCHEMA, hashed_splits, write_dataset
 from wardcast.synthetic.care import record_care, summarise_stays
 from wardcast.synthetic.course import EVENTS, LATENTS, simulate_course
 from wardcast.synthetic.measurements import SIGNALS, measure
+from wardcast.synthetic.shards import simulated_shards
 
 SUBJECTS_PER_SHARD = 5000
 OPENING = datetime(2020, 1, 1)
@@ -104,15 +103,7 @@ def simulate_shard(subject_ids: np.ndarray, random: np.random.Generator) -> Ward
 
 
 def ward_shards(subjects: int, seed: int) -> Iterator[WardShard]:
-    if subjects < 1 or seed < 0:
-        raise WardcastError(
-            f"Cannot simulate {subjects} subjects with seed {seed}. Ask for at least 1 subject and a seed of 0 or more."
-        )
-    for first in range(0, subjects, SUBJECTS_PER_SHARD):
-        report("Simulating", first, subjects)
-        subject_ids = np.arange(first, min(first + SUBJECTS_PER_SHARD, subjects), dtype=np.int64) + 1
-        yield simulate_shard(subject_ids, np.random.default_rng([seed, first]))
-    report("Simulating", subjects, subjects)
+    return simulated_shards(simulate_shard, subjects, seed, SUBJECTS_PER_SHARD)
 
 
 def ward_events(subjects: int, seed: int = 0) -> pl.DataFrame:
