@@ -83,7 +83,9 @@ def show_frame(frame: "pl.DataFrame", simulated: bool) -> None:
     def text(value: Any) -> str:
         if isinstance(value, list):
             return " to ".join(map(text, value))
-        return "" if value is None else f"{value:.3f}".removesuffix(".000") if isinstance(value, float) else str(value)
+        if isinstance(value, float):
+            return f"{value:.0f}" if value.is_integer() else f"{value:z.3f}"
+        return "" if value is None else str(value)
 
     if simulated:
         print("SIMULATED data: these figures say nothing about real patients.")
