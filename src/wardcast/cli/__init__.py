@@ -1,5 +1,6 @@
 """The command line. It parses arguments, calls one public function, and prints what comes back."""
 
+import gc
 import os
 import signal
 import sys
@@ -36,6 +37,9 @@ def main() -> None:
     # Polars and Arrow hand freed memory back within a second, and the next chunk would fault it in again.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
+    gc.set_threshold(10_000)  # importing makes many objects and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed, as after Ctrl-C
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run_command())
+    status = run_command()
+    gc.freeze()  # spares the interpreter a last search for cycles
+    sys.exit(status)
