@@ -127,6 +127,7 @@ def test_shards_batches_and_row_order_change_nothing(records, seed, tmp_path, mo
     task |= {"index": {"event": "a", "unexposed": "sampled"}, "test": {"share": 0.3}} if seed % 2 else {}
     whole = wardcast.cohort(data, task)
     monkeypatch.setattr("wardcast.api.cohorts.BATCH_ROWS", 300 + 100 * seed)
+    monkeypatch.setattr("wardcast.records.shards.IDS_AT_ONCE", 333)
     shuffled = frame(*charts).sample(fraction=1, shuffle=True, seed=seed)
     other = wardcast.cohort(write_meds(tmp_path, shuffled, SPLITS, shards=1 + seed % 3), task)
     assert len(whole.rows) and whole.about == other.about

@@ -24,6 +24,7 @@ from wardcast.records.ids import IdMap
 
 NEEDED, OPTIONAL = ("subject_id", "time", "code"), ("numeric_value", "visit_id")
 FRAME = "the events frame"
+IDS_AT_ONCE = 500_000  # polars 2.2's streaming rle panics on a frame in several chunks
 EXTENT = (pl.sum("rows"), pl.min("first"), pl.max("last"))
 
 
@@ -46,11 +47,15 @@ class Shard:
 
         They come in the order of the file.
         """
-        rows, end = pl.col("len").cast(pl.Int64), pl.col("len").cast(pl.Int64).cum_sum()
-        runs = self.rows.select(pl.col("subject_id").rle()).unnest("subject_id")
-        runs = runs.select(subject_id="value", rows=rows, first=end - rows, last=end - 1)
+        rows, end, parts = pl.col("len").cast(pl.Int64), pl.col("len").cast(pl.Int64).cum_sum(), []
         with layout.reading(self.name):
-            found = runs.group_by("subject_id").agg(EXTENT).collect(engine="streaming").sort("first")
+            for start in range(0, self.rows.select(pl.len()).collect().item() or 1, IDS_AT_ONCE):
+                ids = self.rows.select("subject_id").slice(start, IDS_AT_ONCE).collect().to_series()
+                runs = ids.rechunk().to_frame().lazy().select(pl.first().rle()).unnest("subject_id")
+                runs = runs.select(subject_id="value", rows=rows, first=start + end - rows, last=start + end - 1)
+                parts.append(runs.group_by("subject_id").agg(EXTENT).collect(engine="in-memory"))
+        found = pl.concat(parts).group_by("subject_id").agg(EXTENT) if len(parts) > 1 else parts[0]
+        found = found.sort("first")
         written = found["subject_id"]
         spelling = written.cast(pl.String) if written.dtype in IDS_AS_TEXT else pl.lit(None, pl.String)
         return found.with_columns(refuse_nulls(as_ids(written, self.name, id_map), self.name), spelling=spelling)
