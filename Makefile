@@ -25,7 +25,7 @@ demo: .venv/.installed
 	@$(BIN)/wardcast report "$$OUT/run"
 
 test: .venv/.installed-dev .venv/aces/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
