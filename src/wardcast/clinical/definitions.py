@@ -249,8 +249,9 @@ class Registry(Definition):
         severer = self.concepts[concept].implied_by
         return self.own_legs(concept) + (self.legs(severer) if severer else [])
 
-    def every_leg(self) -> list[Leg]:
-        scored = (leg for score in self.scores.values() for legs in score.parts.values() for leg in legs)
+    def every_leg(self, but_score: str | None = None) -> list[Leg]:
+        scores = (score for name, score in self.scores.items() if name != but_score)
+        scored = (leg for score in scores for legs in score.parts.values() for leg in legs)
         return [*scored, *(leg for concept in self.concepts for leg in self.own_legs(concept))]
 
     def conversion(self, signal: str, unit: str) -> Conversion | None:

@@ -23,7 +23,8 @@ class Channel(Definition):
 def clinical_bins(registry: Registry, signal: str) -> tuple[list[float], list[str]] | None:
     """Edges and labels at the rules' own thresholds, so a bin never straddles a concept. None if no rule has one."""
     lows, highs = dict[float, str](), dict[float, str]()
-    for leg in (leg for leg in registry.every_leg() if signal in leg.signal):
+    # NEWS2 is only a baseline, and must not shape the tokens.
+    for leg in (leg for leg in registry.every_leg(but_score="news2") if signal in leg.signal):
         # `above` and `at_most` change between their limit and the next value that float32 can hold.
         for names, sign, limit in (
             (lows, "<", leg.below),
