@@ -17,7 +17,7 @@ from statistics import median
 
 ROOT = Path(__file__).resolve().parents[1]
 TASK = ROOT / "tests/cohorts/equivalents/stay.yaml"
-ROUNDS = {(4, 10_000): 3, (40, 1_000): 3, (40, 10_000): 1}  # by shards, and subjects in each
+ROUNDS = {(4, 10_000): 5, (40, 1_000): 5, (40, 10_000): 1}  # by shards, and subjects in each
 CORES = len(os.sched_getaffinity(0))
 
 Process = tuple[list[object], dict[str, str]]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 TaskFile: TypeAlias = Location | Mapping[str, Any]
-BATCH_ROWS = 1_000_000
+BATCH_ROWS = 500_000
 
 
 def cohort(data: Data, task: TaskFile, out: Location | None = None, *, overwrite: bool = False) -> "Cohort":
